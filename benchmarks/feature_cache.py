@@ -1,0 +1,35 @@
+"""Keep the backbone's outputs on disk between experiments. Results stay the same; timings mean nothing."""
+
+import hashlib
+import os
+import threading
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+from edge_clad.imaging.files import Pixels
+from edge_clad.inference.graphs import Encoded, Encoder
+
+
+def cache_features(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    construct, encode = Encoder.__init__, Encoder.__call__
+
+    def construct_with_key(self: Any, graph: bytes, threads: int) -> None:
+        construct(self, graph, threads)
+        self.key = hashlib.sha256(graph).digest()
+
+    def encode_once(self: Any, view: Pixels) -> Encoded:
+        path = folder / hashlib.sha256(self.key + b"%d" % len(view) + view.tobytes()).hexdigest()
+        if not path.exists():
+            partial = path.with_suffix(f".{os.getpid()}.{threading.get_ident()}")
+            with partial.open("wb") as file:
+                for array in encode(self, view):
+                    np.save(file, array)
+            partial.replace(path)
+        with path.open("rb") as file:
+            return Encoded(np.load(file), np.load(file))
+
+    mock.patch.multiple(Encoder, __init__=construct_with_key, __call__=encode_once).start()

@@ -1,0 +1,3 @@
+from edge_clad.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""The commands. Each parses, calls the `Station` and formats."""

@@ -1,0 +1,60 @@
+"""Overlays and raw maps on disk. No file that exists is ever written over."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from edge_clad.imaging.files import encode_image
+from edge_clad.errors import ImageError
+from edge_clad.inference.inspection import Inspection
+from edge_clad.parallel import ordered_map
+
+Written = dict[str, str | None]
+
+# Leaves room for a number and a suffix within the 255 bytes that a file's name may have.
+_MAX_STEM_BYTES = 220
+
+
+@dataclass(frozen=True)
+class Outputs:
+    overlays: Path | None
+    maps: Path | None
+
+    def write_all(self, results: Iterable[Inspection], threads: int) -> Iterator[tuple[Inspection, Written]]:
+        if self.overlays or self.maps:
+            return ordered_map(self._write, results, threads)
+        return map(self._write, results)
+
+    def _write(self, result: Inspection) -> tuple[Inspection, Written]:
+        written: Written = {"map": None, "overlay": None}
+        if result.error or not result.image:
+            return result, written
+        try:
+            if self.maps:
+                with _create(self.maps, result.image, ".npy") as file:
+                    np.save(file, result.anomaly_map)
+                written["map"] = file.name
+            if self.overlays:
+                picture = encode_image(result.overlay(result.image), ".png")
+                with _create(self.overlays, result.image, ".overlay.png") as file:
+                    file.write(picture)
+                written["overlay"] = file.name
+        except (OSError, ImageError) as error:
+            result = replace(result, verdict="error", error=f"cannot write the output: {error}")
+        return result, written
+
+
+def _create(folder: Path, image: str, suffix: str) -> BinaryIO:
+    folder.mkdir(parents=True, exist_ok=True)
+    stem = os.fsencode(Path(image).stem)[:_MAX_STEM_BYTES].decode(errors="ignore")
+    names = (f"{stem}-{number}{suffix}" if number > 1 else stem + suffix for number in count(1))
+    while True:
+        try:
+            return open(os.path.join(folder, next(names)), "xb")
+        except FileExistsError:
+            continue

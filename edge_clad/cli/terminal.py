@@ -1,0 +1,152 @@
+"""What people read. Rich is imported only where it is used, since `inspect` must start quickly."""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import TextIO
+
+from edge_clad.evaluation.evaluate import Evaluation, Scores
+from edge_clad.inference.inspection import Inspection
+from edge_clad.progress import Progress
+from edge_clad.reports import Lesson, Status, TaskStatus
+from edge_clad.sizes import format_size
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_SHOWN_REGIONS = 5
+_ENOUGH_CALIBRATION_PHOTOS = 20
+
+
+def say(line: str, to: TextIO | None = None) -> None:
+    """One line, whatever a file's name holds."""
+    to = to or sys.stdout
+    text = _CONTROLS.sub(lambda match: repr(match[0])[1:-1], line)
+    print(text.encode(to.encoding, "backslashreplace").decode(to.encoding), file=to, flush=True)
+
+
+def confirm(question: str) -> bool:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def describe(result: Inspection, written: Mapping[str, str | None]) -> str:
+    if result.error:
+        return f"{result.image}: ERROR  {result.error}"
+    parts = [f"{result.image}: {result.verdict.upper()}", result.task or "no known product"]
+    if result.task != result.recognised:
+        parts.append(f"but this is {result.recognised or 'no known product'}")
+    parts.append(f"score {result.score:.2f} (threshold {result.threshold:.2f})")
+    if result.regions:
+        boxes = [
+            f"{each.width}x{each.height} at ({each.x}, {each.y})" for each in result.regions[:_SHOWN_REGIONS]
+        ]
+        more = len(result.regions) - len(boxes)
+        parts.append("regions: " + ", ".join(boxes) + (f" and {more} more" if more else ""))
+    return "  ".join([*parts, *(f"-> {path}" for path in written.values() if path)])
+
+
+def show_lesson(lesson: Lesson) -> None:
+    task = lesson.task
+    say(f"Learned {task.name} from {lesson.photos_used} photos in {lesson.seconds:.0f} s.")
+    say(
+        f"Threshold {task.threshold:.2f} ({_aim(task)}), from {task.calibration_photos} photos that training never saw."
+    )
+    say(
+        f"Those alone show, with 95% confidence, that at most {task.false_rejects_at_most:.0%} of good parts will be rejected."
+    )
+    if task.calibration_photos < _ENOUGH_CALIBRATION_PHOTOS:
+        say("A threshold from so few is a rough guess: learn again with more photos, 100 or more in all.")
+    say(
+        f"One cell of the detector covers {lesson.patch_px:.0f} source pixels across. For far smaller defects, use --tiles."
+    )
+
+
+def show_status(status: Status) -> None:
+    say(f"Station {status.home}")
+    if status.tasks:
+        say(f"Preset {status.preset}, {status.precision}, {status.replay.codec} replay")
+        _table(
+            ("Task", "Photos", "Threshold", "Aim", "False rejects proved", "Samples", "Replay"),
+            (
+                (
+                    task.name,
+                    str(task.photos),
+                    f"{task.threshold:.2f}",
+                    _aim(task),
+                    f"at most {task.false_rejects_at_most:.0%}",
+                    str(task.samples),
+                    format_size(task.replay_bytes),
+                )
+                for task in status.tasks
+            ),
+        )
+    else:
+        say("No product yet: run `edge-clad learn --task NAME FOLDER`")
+    say(f"Replay {status.replay.used_bytes:,} of {status.replay.budget_bytes:,} bytes")
+    say(f"Models {format_size(status.model_bytes)} in use, {format_size(status.spare_model_bytes)} spare")
+
+
+def show_evaluation(evaluation: Evaluation) -> None:
+    def row(scores: Scores) -> list[str]:
+        measures = (scores.pixel_f1, scores.pixel_ap, scores.aupro, scores.image_auroc)
+        return [
+            scores.task,
+            *("-" if value is None else f"{value:.3f}" for value in measures),
+            f"{scores.false_rejects}/{scores.good}",
+            f"{scores.missed_defects}/{scores.defective}",
+        ]
+
+    rows = [*evaluation.tasks, *([evaluation.overall] if len(evaluation.tasks) > 1 else [])]
+    _table(
+        ("Task", "Pixel F1", "Pixel AP", "AUPRO", "Image AUROC", "False rejects", "Missed defects"),
+        map(row, rows),
+    )
+    if evaluation.not_learned:
+        say(f"Not learned, so left out: {', '.join(evaluation.not_learned)}")
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """A bar with the time left for each stage, on stderr. A log gets one line for each stage instead."""
+    from rich import console, progress
+
+    screen = console.Console(stderr=True)
+    columns = (
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    bars = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        *columns,
+        console=screen,
+        refresh_per_second=4,
+        redirect_stdout=False,
+        disable=not screen.is_terminal,
+    )
+    stages: dict[str, progress.TaskID] = {}
+
+    def report(stage: str, done: int, total: int) -> None:
+        if stage not in stages:
+            stages[stage] = bars.add_task(stage, total=total)
+            if bars.disable:
+                say(f"{stage}...", to=sys.stderr)
+        bars.update(stages[stage], completed=done)
+
+    with bars if screen.is_terminal else nullcontext():
+        yield report
+
+
+def _aim(task: TaskStatus) -> str:
+    return "set by hand" if task.false_rejects is None else f"{task.false_rejects * 100:g}% false rejects"
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    from rich import box, console, table
+
+    grid = table.Table(
+        *(table.Column(title, overflow="fold") for title in header), box=box.SIMPLE_HEAD, pad_edge=False
+    )
+    for row in rows:
+        grid.add_row(*row)
+    console.Console(markup=False, emoji=False, highlight=False).print(grid)

@@ -1,0 +1,1 @@
+"""Scoring a station against labelled photos. Nothing here feeds back into learning."""

@@ -1,0 +1,1 @@
+"""Pictures: finding, decoding, resizing, outlining and drawing them. numpy and OpenCV only."""

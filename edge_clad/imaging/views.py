@@ -1,0 +1,54 @@
+"""From a photo to what the network sees. Learning and inspection both come through here."""
+
+import math
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_clad.imaging.files import Pixels
+
+Window = tuple[slice, slice]
+"""Rows and columns of a photo."""
+
+TILE_OVERLAP = 0.2
+
+
+def view_shape(height: int, width: int, side_px: int, patch_px: int) -> tuple[int, int]:
+    """Whole patches, about `side_px` squared pixels in all, as near to the photo's aspect ratio as can be."""
+    patches = (side_px // patch_px) ** 2
+    short = max(1, round(math.sqrt(patches * min(height, width) / max(height, width))))
+    long = min(round(short * max(height, width) / min(height, width)), 2 * patches // short)
+    rows, columns = (short, long) if height <= width else (long, short)
+    return rows * patch_px, columns * patch_px
+
+
+def resize(image: NDArray[Any], height: int, width: int) -> NDArray[Any]:
+    """Resize so that every source pixel counts: a thin scratch fades, but is never skipped."""
+    # A linear halving is a box filter, and several times faster than INTER_AREA at an odd ratio.
+    while image.shape[0] >= 2 * height and image.shape[1] >= 2 * width:
+        image = cv2.resize(image, ((image.shape[1] + 1) // 2, (image.shape[0] + 1) // 2))
+    shrinks = image.shape[0] * image.shape[1] >= height * width
+    return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)
+
+
+def tile_windows(height: int, width: int, tiles: int) -> list[Window]:
+    """Equal, overlapping squares that cover a photo, `tiles` of them along its longer side."""
+    if tiles == 1:
+        return [(slice(0, height), slice(0, width))]
+    side = math.ceil(max(height, width) / (tiles - (tiles - 1) * TILE_OVERLAP))
+
+    def spans(length: int) -> list[slice]:
+        size = min(side, length)
+        count = math.ceil((length - size) / (size * (1 - TILE_OVERLAP))) + 1
+        return [
+            slice(start, start + size) for start in np.linspace(0, length - size, count).round().astype(int)
+        ]
+
+    return [(rows, columns) for rows in spans(height) for columns in spans(width)]
+
+
+def is_blank(view: Pixels) -> bool:
+    """True for a frame of one flat colour, as from a covered lens or a dead lamp."""
+    return bool(cv2.meanStdDev(view)[1].max() < 0.25)

@@ -1,0 +1,20 @@
+"""The paper's anomaly-detection module, as an update sees it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from edge_clad.imaging.files import Pixels
+
+
+class Detector(Protocol):
+    """One network for all products. It is exported as two graphs: see `inference.graphs`."""
+
+    def learn(self, task: str, views: Sequence[Pixels], replay: Mapping[str, Sequence[Pixels]]) -> None:
+        """Learn `task` from its views while replaying known products, of which it may be one."""
+        ...
+
+    def export(self, task: str, view: Pixels) -> tuple[bytes, bytes]:
+        """The network's graph and the product's adapter, once they agree with PyTorch on `view`."""
+        ...
+
+    def checkpoint(self) -> bytes: ...

@@ -1,0 +1,1 @@
+"""Inpaint in the features of a frozen backbone, in one pass: the presets fast, balanced and accurate."""

@@ -1,0 +1,112 @@
+"""Teach the shared inpainter to restore patches that were swapped for others."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from edge_clad.learning.features.networks import Adapter, Inpainter, restore
+from edge_clad.learning.features.optimiser import Optimiser, fast_precision
+from edge_clad.learning.loop import Workbench, train
+
+_SWAPPED_SHARE = 0.3
+_MAX_CELL_PATCHES = 8
+_NOISE = 0.4
+_RATE = 0.05
+
+# A known product is held to what the previous network made of its sample, not to the sample. A stored
+# copy is not quite a camera's frame, and thresholds need the network to stay as it was, not to improve.
+_HOLD_WEIGHT = 5.0
+
+
+class _Example(NamedTuple):
+    product: str
+    coordinates: Tensor
+
+
+def train_inpainter(
+    inpainter: Inpainter,
+    adapters: Mapping[str, Adapter],
+    task: str,
+    new: Sequence[Tensor],
+    replay: Mapping[str, Sequence[Tensor]],
+    bench: Workbench,
+) -> None:
+    """Of the adapters only `task`'s is trained, so the others fit old and new versions of the network alike."""
+    donors = {**replay, task: [*new, *replay.get(task, ())]}
+    replayed = {product: [_Example(product, grid) for grid in grids] for product, grids in replay.items()}
+    learner = _Inpainting(inpainter, adapters, task, donors, bench)
+    train(learner, [_Example(task, grid) for grid in new], replayed, bench.settings.steps, "Training", bench)
+
+
+class _Inpainting:
+    def __init__(
+        self,
+        inpainter: Inpainter,
+        adapters: Mapping[str, Adapter],
+        task: str,
+        donors: Mapping[str, Sequence[Tensor]],
+        bench: Workbench,
+    ) -> None:
+        self._inpainter, self._adapters, self._task, self._donors, self._bench = (
+            inpainter,
+            adapters,
+            task,
+            donors,
+            bench,
+        )
+        self._previous = copy.deepcopy(inpainter)
+        for product, adapter in adapters.items():
+            adapter.requires_grad_(product == task)
+        own = adapters[task]
+        trained = [*inpainter.parameters(), *own.enter.parameters(), own.position, *own.leave.parameters()]
+        self._optimiser = Optimiser(trained, _RATE)
+        # Drawing noise afresh would take a tenth of each step.
+        self._noise = _NOISE * torch.randn(
+            4 * max(grid.numel() for grids in donors.values() for grid in grids), device=bench.device
+        )
+
+    def step(self, batch: Sequence[_Example], rate: float) -> None:
+        device = self._bench.device
+        batch = sorted(batch, key=lambda example: example.product != self._task)
+        own = sum(example.product == self._task for example in batch)
+        adapters = [self._adapters[example.product] for example in batch]
+        targets = [example.coordinates.to(device, torch.float32) for example in batch]
+        corrupted = [
+            self._corrupt(grid, example.product) for grid, example in zip(targets, batch, strict=True)
+        ]
+        with fast_precision(device):
+            with torch.no_grad():
+                targets[own:] = restore(self._previous, adapters[own:], corrupted[own:])
+            restored = restore(self._inpainter, adapters, corrupted)
+        losses = torch.stack(
+            [
+                F.mse_loss(output.float(), target.float())
+                for output, target in zip(restored, targets, strict=True)
+            ]
+        )
+        self._optimiser.step(losses[:own].sum() + _HOLD_WEIGHT * losses[own:].sum(), rate)
+
+    def _corrupt(self, grid: Tensor, product: str) -> Tensor:
+        """Swap square cells for patches from elsewhere on the same product, and add noise all over.
+
+        The network is not told which, so on a real part it restores whatever does not fit, in one pass.
+        """
+        rng, (rows, columns) = self._bench.rng, grid.shape[1:3]
+        y, x = np.indices((rows, columns))
+        cell = rng.integers(1, max(2, min(_MAX_CELL_PATCHES, (rows * columns) ** 0.5 // 3) + 1))
+        cells = rng.random((rows + 1, columns + 1)) < _SWAPPED_SHARE
+        swapped = cells[(y + rng.integers(cell)) // cell, (x + rng.integers(cell)) // cell]
+        donor = self._donors[product][rng.integers(len(self._donors[product]))][0]
+        source = tuple(
+            (axis[swapped] + rng.integers(size)) % size
+            for axis, size in zip((y, x), donor.shape, strict=False)
+        )
+        corrupted = grid.clone()
+        corrupted[0, y[swapped], x[swapped]] = donor[source].to(grid)
+        start = rng.integers(len(self._noise) - grid.numel())
+        return corrupted.add_(self._noise[start : start + grid.numel()].view_as(grid))

@@ -1,0 +1,65 @@
+"""Muon for matrices and AdamW for the rest. It gets as far as AdamW alone in far fewer steps."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+_MOMENTUM = 0.9
+_ADAM_RATE = 4e-3
+
+
+def fast_precision(device: torch.device) -> torch.autocast:
+    """bfloat16 where the hardware has it. Where it is emulated it is far slower than float32."""
+    native = (
+        torch.cuda.is_bf16_supported(False)
+        if device.type == "cuda"
+        else torch.cpu._is_avx512_bf16_supported()
+    )
+    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+
+
+class Optimiser:
+    """torch.optim.Muon would do, but it is missing from Jetson builds and always works in bfloat16."""
+
+    def __init__(self, parameters: Iterable[nn.Parameter], matrix_rate: float) -> None:
+        self._rate = matrix_rate
+        by_shape: dict[tuple[int, ...], list[nn.Parameter]] = defaultdict(list)
+        for parameter in parameters:
+            by_shape[tuple(sorted(parameter.shape)) if parameter.ndim == 2 else ()].append(parameter)
+        self._adam = torch.optim.AdamW(by_shape.pop(()), _ADAM_RATE, fused=True)
+        self._matrices = [
+            (group, group[0].new_zeros(len(group), *shape)) for shape, group in by_shape.items()
+        ]
+
+    def step(self, loss: Tensor, rate: float) -> None:
+        loss.backward()
+        self._adam.param_groups[0]["lr"] = _ADAM_RATE * rate
+        self._adam.step()
+        self._adam.zero_grad()
+        with torch.no_grad():
+            for group, momentum in self._matrices:
+                gradients = torch.stack([_wide(each.grad) for each in group if each.grad is not None])
+                momentum.mul_(_MOMENTUM).add_(gradients)
+                for matrix, update in zip(
+                    group, _orthogonalise(gradients + _MOMENTUM * momentum), strict=True
+                ):
+                    _wide(matrix).sub_(
+                        update, alpha=self._rate * rate * max(1, len(matrix) / matrix.shape[1]) ** 0.5
+                    )
+                    matrix.grad = None
+
+
+def _wide(matrix: Tensor) -> Tensor:
+    return matrix.T if matrix.shape[0] > matrix.shape[1] else matrix
+
+
+def _orthogonalise(matrices: Tensor) -> Tensor:
+    """Newton-Schulz steps, with Keller Jordan's coefficients, push every singular value towards 1."""
+    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
+    with fast_precision(x.device):
+        for _ in range(4):
+            gram = x @ x.mT
+            x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x

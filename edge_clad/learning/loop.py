@@ -1,0 +1,57 @@
+"""The one loop that trains every network: each batch is half new and half replayed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Generic, Protocol, TypeVar
+
+import numpy as np
+import torch
+
+from edge_clad.progress import Progress, tracked
+from edge_clad.settings import Settings
+
+Example = TypeVar("Example")
+Taught = TypeVar("Taught", contravariant=True)
+
+_WARM_UP_STEPS = 20
+
+
+@dataclass(frozen=True)
+class Workbench:
+    """What every part of one `learn` shares."""
+
+    settings: Settings
+    rng: np.random.Generator
+    device: torch.device
+    threads: int
+    progress: Progress
+
+
+class Learner(Protocol, Generic[Taught]):
+    def step(self, batch: Sequence[Taught], rate: float) -> None:
+        """One optimiser step, at `rate` times the peak learning rate."""
+        ...
+
+
+def train(
+    learner: Learner[Example],
+    new: Sequence[Example],
+    replay: Mapping[str, Sequence[Example]],
+    steps: int,
+    stage: str,
+    bench: Workbench,
+) -> None:
+    """`replay` holds each known product's examples. The products take turns, however many each has."""
+    fresh = _shuffled_forever(new, bench.rng)
+    products = [_shuffled_forever(examples, bench.rng) for examples in replay.values() if examples]
+    replayed = map(next, _shuffled_forever(products, bench.rng))
+    replay_count = bench.settings.batch_size // 2 if products else 0
+    for step in tracked(range(steps), stage, steps, bench.progress):
+        batch = [*islice(fresh, bench.settings.batch_size - replay_count), *islice(replayed, replay_count)]
+        learner.step(batch, rate=min((step + 1) / _WARM_UP_STEPS, 1, 2 * (1 - step / steps)))
+
+
+def _shuffled_forever(items: Sequence[Example], rng: np.random.Generator) -> Iterator[Example]:
+    while items:
+        yield from (items[index] for index in rng.permutation(len(items)))

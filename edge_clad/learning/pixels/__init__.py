@@ -1,0 +1,1 @@
+"""The paper's two Pix2Pix networks: Inpaint in pixels, and SCALE's super-resolution."""

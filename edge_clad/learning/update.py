@@ -1,0 +1,160 @@
+"""One `learn`, from photos to the saved station."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+import numpy as np
+import torch
+
+from edge_clad.errors import EdgeCladError
+from edge_clad.imaging.files import Pixels, Source, read_image
+from edge_clad.imaging.views import tile_windows
+from edge_clad.inference.graphs import Encoder
+from edge_clad.learning.calibration import Calibrator
+from edge_clad.learning.detector import Detector
+from edge_clad.learning.features.detector import FeatureDetector
+from edge_clad.learning.features.encoder_graph import build_encoders
+from edge_clad.learning.loop import Workbench
+from edge_clad.learning.memory import Memory
+from edge_clad.learning.photos import Batch, read_batch
+from edge_clad.learning.pixels.detector import PixelDetector, build_pixel_encoder
+from edge_clad.progress import Progress, tracked
+from edge_clad.replay.budget import allot
+from edge_clad.settings import PATCH_PX, PIX2PIX_SIDE_PX, Settings
+from edge_clad.storage.database import Writer
+from edge_clad.storage.manifest import Digest, Manifest, Models, Product
+
+_CHECK_VIEWS = 48
+_MAX_GOOD_SCORES = 256
+_MAX_LOOKS = 16
+
+
+@dataclass(frozen=True)
+class Order:
+    task: str
+    photos: Sequence[Source]
+    tiles: int | None
+    preset: str
+    settings: Settings
+    backbone: str
+
+
+def learn_product(
+    stored: Writer, manifest: Manifest, order: Order, threads: int, progress: Progress
+) -> tuple[int, float]:
+    """Returns the number of photos used, and the source pixels across one cell of the detector."""
+    task, settings, before = order.task, order.settings, manifest.models
+    known = next((product for product in manifest.products if product.name == task), None)
+    tiles = order.tiles or (known.tiles if known else 1)
+    if known and tiles != known.tiles:
+        raise EdgeCladError(
+            f"{task!r} was learned with --tiles {known.tiles}: to change that, forget it first"
+        )
+    bench = _workbench(settings, sum(product.photos for product in manifest.products), threads, progress)
+
+    batch = read_batch(order.photos, tiles, known is None, bench)
+    samples = {product.name: stored.samples(product.name) for product in manifest.products}
+    memory = Memory(samples, stored.blob(before.restorer) if before and before.restorer else None, bench)
+    admitted = {task: memory.admit(task, batch, manifest.budget_bytes)}
+    allot(
+        {name: [len(each.data) for each in ranked] for name, ranked in (samples | admitted).items()},
+        manifest.budget_bytes,
+    )
+    replay, checks = memory.recall("replay", settings.replay_images), memory.recall("check", _CHECK_VIEWS)
+
+    encoder_id, float_id = (
+        (before.encoder, before.float_encoder) if before else _add_encoders(stored, order, batch, bench)
+    )
+    encoder = Encoder(stored.blob(encoder_id), threads=1)
+    detector = _open_detector(stored, manifest, encoder, bench)
+    detector.learn(task, batch.training_views, {name: list(views.values()) for name, views in replay.items()})
+    network, adapter = map(stored.add_blob, detector.export(task, batch.training_views[0]))
+    restorer = memory.train_restorer(batch.training_views, replay)
+
+    calibrator = Calibrator(stored, encoder, bench)
+    others = [product for product in manifest.products if product is not known]
+    products = [
+        calibrator.moved(product, checks[product.name].values(), network, product.adapter, settings.guard)
+        for product in tracked(others, "Checking known products", len(others), progress)
+    ]
+    if known:
+        known = calibrator.moved(known, checks[task].values(), network, adapter, guard=False)
+    products.append(_calibrated(task, known, batch, tiles, network, adapter, calibrator))
+
+    models = Models(
+        preset=order.preset,
+        settings=settings,
+        encoder=encoder_id,
+        float_encoder=float_id,
+        network=network,
+        checkpoint=stored.add_blob(detector.checkpoint()),
+        restorer=stored.add_blob(restorer) if restorer else None,
+    )
+    stored.save(manifest.model_copy(update={"models": models}).with_products(products), admitted)
+    return len(batch.training) + len(batch.check), _patch_px(
+        read_image(batch.training[0].source), tiles, settings
+    )
+
+
+def _workbench(settings: Settings, photos_so_far: int, threads: int, progress: Progress) -> Workbench:
+    rng = np.random.default_rng([settings.seed, photos_so_far])
+    torch.manual_seed(int(rng.integers(2**31)))
+    torch.set_num_threads(threads)
+    return Workbench(
+        settings, rng, torch.device("cuda" if torch.cuda.is_available() else "cpu"), threads, progress
+    )
+
+
+def _add_encoders(stored: Writer, order: Order, batch: Batch, bench: Workbench) -> tuple[Digest, Digest]:
+    if order.settings.detector == "pixels":
+        digest = stored.add_blob(build_pixel_encoder(batch.training_views[0]))
+        return digest, digest
+    bench.progress("Preparing the backbone", 0, 1)
+    in_use, exact = build_encoders(order.backbone, [photo.view for photo in batch.training[:3]], bench)
+    bench.progress("Preparing the backbone", 1, 1)
+    return stored.add_blob(in_use), stored.add_blob(exact)
+
+
+def _open_detector(stored: Writer, manifest: Manifest, encoder: Encoder, bench: Workbench) -> Detector:
+    checkpoint = stored.blob(manifest.models.checkpoint) if manifest.models else None
+    if bench.settings.detector == "pixels":
+        return PixelDetector(encoder, checkpoint, bench)
+    adapters = {product.name: stored.blob(product.adapter) for product in manifest.products}
+    return FeatureDetector(encoder, checkpoint, adapters, bench)
+
+
+def _calibrated(
+    task: str,
+    known: Product | None,
+    batch: Batch,
+    tiles: int,
+    network: Digest,
+    adapter: Digest,
+    calibrator: Calibrator,
+) -> Product:
+    """A known product keeps its earlier scores and looks beside the new, so that its old batches stay good."""
+    scores = calibrator.scores(batch.check, network, adapter, tiles)
+    product = known or Product(
+        name=task,
+        photos=0,
+        tiles=tiles,
+        looks=(),
+        network=network,
+        adapter=adapter,
+        unit=geometric_mean(scores),
+        good_scores=(),
+    )
+    changes = {
+        "photos": product.photos + len(batch.training) + len(batch.check),
+        "looks": (*product.looks, calibrator.look(batch))[-_MAX_LOOKS:],
+        "good_scores": (*product.good_scores, *(score / product.unit for score in scores))[
+            -_MAX_GOOD_SCORES:
+        ],
+    }
+    return product.model_copy(update=changes)
+
+
+def _patch_px(image: Pixels, tiles: int, settings: Settings) -> float:
+    area = image[tile_windows(image.shape[0], image.shape[1], tiles)[0]].size / 3
+    return area**0.5 * (1 / PIX2PIX_SIDE_PX if settings.detector == "pixels" else PATCH_PX / settings.side_px)

@@ -1,0 +1,33 @@
+"""Spread work on many images over the cores. OpenCV and ONNX Runtime release the GIL."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+In = TypeVar("In")
+Out = TypeVar("Out")
+
+# Each worker may hold a decoded photo, so more cores than this would cost memory for little gain.
+MAX_THREADS = 8
+
+
+def default_threads() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return min(len(affinity(0)) if affinity else os.cpu_count() or 1, MAX_THREADS)
+
+
+def ordered_map(work: Callable[[In], Out], items: Iterable[In], threads: int) -> Iterator[Out]:
+    """Like `map`, in order. Unlike `Executor.map` it runs only a few items ahead of its reader."""
+    pool = ThreadPoolExecutor(threads)
+    pending: deque[Future[Out]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

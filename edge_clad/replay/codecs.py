@@ -1,0 +1,72 @@
+"""The three ways to store a sample. A sample is a view: a photo at the detector's resolution."""
+
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import cv2
+import numpy as np
+import zstandard
+
+from edge_clad.imaging.files import Pixels, encode_image
+from edge_clad.imaging.views import resize
+
+_SHAPE = struct.Struct("<HH")
+
+
+class Codec(Protocol):
+    def encode(self, view: Pixels) -> bytes: ...
+
+    def decode(self, data: bytes) -> Pixels:
+        """A view of the shape that was encoded."""
+        ...
+
+
+class RawCodec:
+    """Lossless. Zstandard sees each pixel's difference from its neighbours, which packs far better."""
+
+    def encode(self, view: Pixels) -> bytes:
+        planes = view.transpose(2, 0, 1)
+        for axis in (0, 1):
+            planes = np.diff(planes, axis=axis, prepend=np.uint8(0))
+        return _SHAPE.pack(*view.shape[:2]) + zstandard.compress(planes.tobytes())
+
+    def decode(self, data: bytes) -> Pixels:
+        planes = np.frombuffer(zstandard.decompress(data[_SHAPE.size :]), np.uint8)
+        planes = planes.reshape(3, *_SHAPE.unpack_from(data))
+        for axis in (0, 1):
+            planes = planes.cumsum(axis=axis, dtype=np.uint8)
+        return np.ascontiguousarray(planes.transpose(1, 2, 0))
+
+
+@dataclass(frozen=True)
+class WebpCodec:
+    quality: int = 95
+
+    def encode(self, view: Pixels) -> bytes:
+        return encode_image(view, ".webp", cv2.IMWRITE_WEBP_QUALITY, self.quality)
+
+    def decode(self, data: bytes) -> Pixels:
+        return cv2.cvtColor(
+            np.asarray(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)), cv2.COLOR_BGR2RGB
+        )
+
+
+@dataclass(frozen=True)
+class ScaleCodec:
+    """The paper's SCALE: keep a thumbnail, and let a super-resolution network put the detail back."""
+
+    thumbnail_px: int
+    restore: Callable[[Pixels], Pixels]
+
+    def encode(self, view: Pixels) -> bytes:
+        return _SHAPE.pack(*view.shape[:2]) + RawCodec().encode(
+            resize(view, self.thumbnail_px, self.thumbnail_px)
+        )
+
+    def thumbnail(self, data: bytes) -> Pixels:
+        return RawCodec().decode(data[_SHAPE.size :])
+
+    def decode(self, data: bytes) -> Pixels:
+        return resize(self.restore(self.thumbnail(data)), *_SHAPE.unpack_from(data))

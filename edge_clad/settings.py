@@ -1,0 +1,76 @@
+"""How a station learns: the presets, and the settings that they are made of."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+
+from edge_clad.errors import EdgeCladError
+
+DEFAULT_PRESET = "balanced"
+DEFAULT_BUDGET_BYTES = 40 * 256 * 256 * 3
+"""The paper's: 40 raw images."""
+
+DEFAULT_BACKBONE = "facebook/dinov2-with-registers-small"
+PATCH_PX = 14
+PIX2PIX_SIDE_PX = 256
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Settings(Frozen):
+    """Described in docs/settings.md. A station stores them all, so a changed preset never changes it."""
+
+    detector: Literal["features", "pixels"] = "features"
+    steps: PositiveInt = 1200
+    batch_size: Annotated[int, Field(ge=2, le=64)] = 4
+    max_photos: Annotated[int, Field(ge=5)] = 320
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+
+    replay: Literal["webp", "raw", "scale"] = "webp"
+    replay_images: Annotated[int, Field(ge=0)] = 96
+    guard: bool = True
+
+    side_px: Annotated[int, Field(ge=4 * PATCH_PX, le=1036, multiple_of=PATCH_PX)] = 336
+    blocks: Annotated[
+        tuple[Annotated[tuple[PositiveInt, ...], Field(min_length=1)], ...], Field(min_length=1)
+    ] = ((4, 6), (8, 10))
+    directions: Annotated[int, Field(ge=8, le=384)] = 192
+    width: Annotated[int, Field(ge=8, le=1024)] = 128
+    drawn_defects: PositiveInt = 320
+    outliner_steps: PositiveInt = 800
+
+    pix2pix_width: Annotated[int, Field(ge=2, le=128)] = 16
+    pix2pix_levels: Annotated[int, Field(ge=3, le=8)] = 6
+    pix2pix_learning_rate: PositiveFloat = 1e-3
+    thumbnail_px: Annotated[int, Field(ge=8, le=PIX2PIX_SIDE_PX)] = 32
+    scale_steps: PositiveInt = 600
+
+    def changed(self, changes: Mapping[str, Any]) -> "Settings":
+        for key in changes.keys() - Settings.model_fields.keys():
+            nearest = difflib.get_close_matches(key, Settings.model_fields, n=1, cutoff=0)[0]
+            raise EdgeCladError(f"there is no setting {key!r}: the nearest is {nearest!r}")
+        try:
+            return Settings.model_validate({**self.model_dump(), **changes})
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise EdgeCladError(f"{first['loc'][0]} cannot be {first['input']!r}: {first['msg']}") from error
+
+
+PRESETS = {
+    "fast": Settings(side_px=196, blocks=((3, 4), (5, 6)), directions=128, width=96, steps=1000),
+    "balanced": Settings(),
+    "accurate": Settings(
+        side_px=448, directions=256, width=160, steps=1600, drawn_defects=480, outliner_steps=1200
+    ),
+    "paper": Settings(detector="pixels", replay="scale", batch_size=2, steps=1000, guard=False),
+}
+
+
+def preset_settings(preset: str) -> Settings:
+    if preset not in PRESETS:
+        raise EdgeCladError(f"there is no preset {preset!r}: choose from {', '.join(PRESETS)}")
+    return PRESETS[preset]
