@@ -1,4 +1,4 @@
-"""Keep the backbone's outputs on disk between experiments. Results stay the same; timings mean nothing."""
+"""`edge-clad` with the backbone's outputs kept on disk. Results stay the same; timings mean nothing."""
 
 import hashlib
 import os
@@ -9,8 +9,11 @@ from unittest import mock
 
 import numpy as np
 
+from edge_clad.cli.app import main
 from edge_clad.imaging.files import Pixels
 from edge_clad.inference.graphs import Encoded, Encoder
+
+FOLDER_VARIABLE = "EDGE_CLAD_FEATURE_CACHE"
 
 
 def cache_features(folder: Path) -> None:
@@ -33,3 +36,8 @@ def cache_features(folder: Path) -> None:
             return Encoded(np.load(file), np.load(file))
 
     mock.patch.multiple(Encoder, __init__=construct_with_key, __call__=encode_once).start()
+
+
+if __name__ == "__main__":
+    cache_features(Path(os.environ[FOLDER_VARIABLE]))
+    main()

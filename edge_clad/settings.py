@@ -61,7 +61,7 @@ class Settings(Frozen):
 
 
 PRESETS = {
-    "fast": Settings(side_px=196, blocks=((3, 4), (5, 6)), directions=128, width=96, steps=1000),
+    "fast": Settings(side_px=182, blocks=((3, 4), (5, 6)), directions=128, width=96, steps=1000),
     "balanced": Settings(),
     "accurate": Settings(
         side_px=448, directions=256, width=160, steps=1600, drawn_defects=480, outliner_steps=1200

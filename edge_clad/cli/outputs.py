@@ -9,8 +9,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from edge_clad.imaging.files import encode_image
 from edge_clad.errors import ImageError
+from edge_clad.imaging.files import encode_image
 from edge_clad.inference.inspection import Inspection
 from edge_clad.parallel import ordered_map
 

@@ -9,10 +9,9 @@ from edge_clad.imaging.files import Pixels, read_image
 from edge_clad.inference.graphs import Encoder, Network, load_adapter
 from edge_clad.inference.recognition import fit_look
 from edge_clad.inference.scoring import encode_tiles, map_score, score_tiles
-from edge_clad.learning.loop import Workbench
 from edge_clad.learning.photos import Batch, Photo
+from edge_clad.learning.workbench import Workbench
 from edge_clad.parallel import ordered_map
-from edge_clad.progress import tracked
 from edge_clad.storage.database import Reader
 from edge_clad.storage.manifest import Digest, Look, Product
 
@@ -45,14 +44,7 @@ class Calibrator:
                 features, lambda tile: run(tile, weights), image.shape[0], image.shape[1], tiles
             )[1]
 
-        return list(
-            tracked(
-                ordered_map(score, photos, self._bench.threads),
-                "Calibrating",
-                len(photos),
-                self._bench.progress,
-            )
-        )
+        return self._bench.each("Calibrating", score, photos)
 
     def moved(
         self, product: Product, checks: Iterable[Pixels], network: Digest, adapter: Digest, guard: bool

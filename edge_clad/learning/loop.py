@@ -1,15 +1,13 @@
 """The one loop that trains every network: each batch is half new and half replayed."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import islice
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
-import torch
 
-from edge_clad.progress import Progress, tracked
-from edge_clad.settings import Settings
+from edge_clad.learning.workbench import Workbench
+from edge_clad.progress import tracked
 
 Example = TypeVar("Example")
 Taught = TypeVar("Taught", contravariant=True)
@@ -17,18 +15,7 @@ Taught = TypeVar("Taught", contravariant=True)
 _WARM_UP_STEPS = 20
 
 
-@dataclass(frozen=True)
-class Workbench:
-    """What every part of one `learn` shares."""
-
-    settings: Settings
-    rng: np.random.Generator
-    device: torch.device
-    threads: int
-    progress: Progress
-
-
-class Learner(Protocol, Generic[Taught]):
+class Learner(Protocol[Taught]):
     def step(self, batch: Sequence[Taught], rate: float) -> None:
         """One optimiser step, at `rate` times the peak learning rate."""
         ...

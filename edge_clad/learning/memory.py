@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from edge_clad.imaging.files import Pixels
-from edge_clad.learning.loop import Workbench
 from edge_clad.learning.photos import Batch
 from edge_clad.learning.pixels.scale import Pair, Restorer
+from edge_clad.learning.workbench import Workbench
 from edge_clad.parallel import ordered_map
 from edge_clad.replay.codecs import Codec, RawCodec, ScaleCodec, WebpCodec
 from edge_clad.replay.samples import MAX_CHECK_SAMPLES, Role, Sample, rank

@@ -10,9 +10,7 @@ from edge_clad.imaging.files import Pixels, Source, read_image
 from edge_clad.imaging.views import is_blank, tile_windows
 from edge_clad.inference.graphs import make_view
 from edge_clad.inference.inspector import path_of
-from edge_clad.learning.loop import Workbench
-from edge_clad.parallel import ordered_map
-from edge_clad.progress import tracked
+from edge_clad.learning.workbench import Workbench
 
 MIN_PHOTOS = 5
 _MAX_CHECK_PHOTOS = 32
@@ -51,16 +49,11 @@ def read_batch(sources: Sequence[Source], tiles: int, is_new: bool, bench: Workb
 
     def views(photos: list[Photo], limit: int) -> list[Pixels]:
         if tiles > 1:
-            pieces = tracked(
-                ordered_map(cut, photos, bench.threads), "Cutting tiles", len(photos), bench.progress
-            )
+            pieces = bench.stream("Cutting tiles", cut, photos)
             photos = _sample((tile for piece in pieces for tile in piece), limit, settings.seed)
         return [photo.view for photo in photos]
 
-    read_all = tracked(
-        ordered_map(read, sources, bench.threads), "Reading photos", len(sources), bench.progress
-    )
-    photos = _sample(read_all, settings.max_photos, settings.seed)
+    photos = _sample(bench.stream("Reading photos", read, sources), settings.max_photos, settings.seed)
     if len(photos) < (needed := MIN_PHOTOS if is_new else 1):
         raise EdgeCladError(
             f"learning needs at least {needed} different photos of good parts, and got {len(photos)}"

@@ -15,10 +15,10 @@ from edge_clad.learning.calibration import Calibrator
 from edge_clad.learning.detector import Detector
 from edge_clad.learning.features.detector import FeatureDetector
 from edge_clad.learning.features.encoder_graph import build_encoders
-from edge_clad.learning.loop import Workbench
 from edge_clad.learning.memory import Memory
 from edge_clad.learning.photos import Batch, read_batch
 from edge_clad.learning.pixels.detector import PixelDetector, build_pixel_encoder
+from edge_clad.learning.workbench import Workbench
 from edge_clad.progress import Progress, tracked
 from edge_clad.replay.budget import allot
 from edge_clad.settings import PATCH_PX, PIX2PIX_SIDE_PX, Settings
@@ -71,6 +71,8 @@ def learn_product(
     detector.learn(task, batch.training_views, {name: list(views.values()) for name, views in replay.items()})
     network, adapter = map(stored.add_blob, detector.export(task, batch.training_views[0]))
     restorer = memory.train_restorer(batch.training_views, replay)
+    checkpoint = stored.add_blob(detector.checkpoint())
+    del detector, replay
 
     calibrator = Calibrator(stored, encoder, bench)
     others = [product for product in manifest.products if product is not known]
@@ -88,7 +90,7 @@ def learn_product(
         encoder=encoder_id,
         float_encoder=float_id,
         network=network,
-        checkpoint=stored.add_blob(detector.checkpoint()),
+        checkpoint=checkpoint,
         restorer=stored.add_blob(restorer) if restorer else None,
     )
     stored.save(manifest.model_copy(update={"models": models}).with_products(products), admitted)

@@ -1,13 +1,13 @@
 """The feature detector. Its features come from the very encoder that will inspect."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import safetensors.torch
 import torch
 from torch import Tensor
 
-from edge_clad.imaging.damage import damage, jitter
+from edge_clad.imaging.damage import Rng, damage, jitter
 from edge_clad.imaging.files import Pixels
 from edge_clad.imaging.views import resize
 from edge_clad.inference.graphs import Encoder, Network, load_adapter
@@ -15,9 +15,7 @@ from edge_clad.learning.export import export_graph, load_weights, require_parity
 from edge_clad.learning.features.inpainting import train_inpainter
 from edge_clad.learning.features.networks import MAP_CELLS, Adapter, Inpainter, Inspecting
 from edge_clad.learning.features.outlining import Drawn, train_outliner
-from edge_clad.learning.loop import Workbench
-from edge_clad.parallel import ordered_map
-from edge_clad.progress import tracked
+from edge_clad.learning.workbench import Workbench
 
 _PREFIX = "adapter."
 
@@ -37,33 +35,33 @@ class FeatureDetector:
         self._adapters: dict[str, Adapter] = {}
 
     def learn(self, task: str, views: Sequence[Pixels], replay: Mapping[str, Sequence[Pixels]]) -> None:
-        bench = self._bench
+        bench, earlier = self._bench, replay.get(task, ())
         self._adapters = {product: self._load(self._stored[product]) for product in replay}
         # Few photos are stretched with shifted copies, or the network would learn them by heart.
         views = [
             *views,
-            *(jitter(views[index % len(views)], bench.rng) for index in range(len(views), _FITTED_VIEWS)),
+            *(jitter(views[i % len(views)], bench.rng) for i in range(len(views), _FITTED_VIEWS)),
         ]
-        everything = [*views, *chain(*replay.values())]
-        features = self._run("Features", lambda index: self._features(everything[index]), len(everything))
 
-        fitted = [grid.half() for grid in islice(features, _FITTED_VIEWS)]
-        earlier = [self._features(view).half() for view in replay.get(task, ())[:_FITTED_VIEWS]]
-        adapter = self._fit_directions(task, fitted + earlier)
-        new = [
-            _coordinates(adapter, grid) for grid in chain(fitted, islice(features, len(views) - len(fitted)))
-        ]
-        del fitted, earlier
-        replayed = {
-            product: [
-                _coordinates(self._adapters[product], grid) for grid in islice(features, len(its_views))
-            ]
-            for product, its_views in replay.items()
-        }
-        next(features, None)
-        train_inpainter(self._inpainter, self._adapters, task, new, replayed, bench)
-        del new, replayed
-        train_outliner(adapter, self._drawn_defects(adapter, [*views, *replay.get(task, ())]), bench)
+        fitting = [*views[:_FITTED_VIEWS], *earlier[:_FITTED_VIEWS]]
+        grids = bench.each("Fitting directions", lambda view: self._features(view).half(), fitting)
+        adapter = self._fit_directions(task, grids)
+        grids = [_coordinates(adapter, grid) for grid in grids[:_FITTED_VIEWS]]
+
+        def coordinates(item: tuple[str, Pixels]) -> Tensor:
+            return _coordinates(self._adapters[item[0]], self._features(item[1]))
+
+        grids += bench.each("Features", coordinates, [(task, view) for view in views[_FITTED_VIEWS:]])
+        owned = [(product, view) for product, its_views in replay.items() for view in its_views]
+        replayed: dict[str, list[Tensor]] = {}
+        for (product, _), grid in zip(owned, bench.each("Replay", coordinates, owned), strict=True):
+            replayed.setdefault(product, []).append(grid)
+        train_inpainter(self._inpainter, self._adapters, task, grids, replayed, bench)
+        del grids, replayed
+
+        draw = partial(self._draw_defects, adapter, [*views, *earlier])
+        drawn = bench.each("Drawing defects", draw, bench.rng.spawn(bench.settings.drawn_defects))
+        train_outliner(adapter, drawn, bench)
 
     def export(self, task: str, view: Pixels) -> tuple[bytes, bytes]:
         stored = safetensors.torch.save(
@@ -85,11 +83,6 @@ class FeatureDetector:
 
     def _features(self, view: Pixels) -> Tensor:
         return torch.from_numpy(self._encoder(view).features)
-
-    def _run(self, stage: str, work: Callable[[int], Tensor], count: int) -> Iterator[Tensor]:
-        return tracked(
-            ordered_map(work, range(count), self._bench.threads), stage, count, self._bench.progress
-        )
 
     def _load(self, stored: bytes) -> Adapter:
         weights = {
@@ -124,22 +117,15 @@ class FeatureDetector:
         adapter.outside_gain.fill_(1)
         return adapter
 
-    def _drawn_defects(self, adapter: Adapter, views: Sequence[Pixels]) -> list[Drawn]:
-        bench, count = self._bench, self._bench.settings.drawn_defects
-        rngs, masks = bench.rng.spawn(count), {}
-
-        def damaged_features(index: int) -> Tensor:
-            view, donor = (views[each] for each in rngs[index].integers(len(views), size=2))
-            damaged, masks[index] = damage(jitter(view, rngs[index]), donor, rngs[index])
-            return self._features(damaged)
-
-        drawn = []
-        for index, features in enumerate(self._run("Drawing defects", damaged_features, count)):
-            with torch.no_grad():
-                residual = adapter.residual(adapter.project(features.to(bench.device)), self._inpainter)
-            mask = resize(masks.pop(index), MAP_CELLS * features.shape[1], MAP_CELLS * features.shape[2])
-            drawn.append(Drawn(residual.half().cpu(), torch.from_numpy(mask)[None, None]))
-        return drawn
+    def _draw_defects(self, adapter: Adapter, views: Sequence[Pixels], rng: Rng) -> Drawn:
+        view, donor = (views[index] for index in rng.integers(len(views), size=2))
+        damaged, mask = damage(jitter(view, rng), donor, rng)
+        with torch.no_grad():
+            residual = adapter.residual(
+                adapter.project(self._features(damaged).to(adapter.mean)), self._inpainter
+            )
+        mask = resize(mask, MAP_CELLS * residual.shape[1], MAP_CELLS * residual.shape[2])
+        return Drawn(residual.half().cpu(), torch.from_numpy(mask)[None, None])
 
 
 def _coordinates(adapter: Adapter, features: Tensor) -> Tensor:

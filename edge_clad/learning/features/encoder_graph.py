@@ -19,7 +19,7 @@ from edge_clad.imaging.views import resize
 from edge_clad.inference.graphs import Encoder
 from edge_clad.learning.export import IR_VERSION, OPSET, require_parity
 from edge_clad.learning.features.backbone import EPSILON, Affine, Backbone, Block
-from edge_clad.learning.loop import Workbench
+from edge_clad.learning.workbench import Workbench, release_memory
 from edge_clad.settings import PATCH_PX
 
 _RUNTIME_OPS = "com.microsoft"
@@ -44,6 +44,7 @@ def build_encoders(source: str, views: Sequence[Pixels], bench: Workbench) -> tu
     expected = [backbone.features(view, registers) for view in views]
     exact, quick = (_GraphWriter(int8).encoder(backbone, registers) for int8 in (False, True))
     del backbone
+    release_memory()
 
     require_parity("backbone", Encoder(exact, bench.threads)(views[0]).features, expected[0])
     encoder = Encoder(quick, bench.threads)

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from edge_clad.learning.features.networks import Adapter, Inpainter, restore
 from edge_clad.learning.features.optimiser import Optimiser, fast_precision
-from edge_clad.learning.loop import Workbench, train
+from edge_clad.learning.loop import train
+from edge_clad.learning.workbench import Workbench
 
 _SWAPPED_SHARE = 0.3
 _MAX_CELL_PATCHES = 8

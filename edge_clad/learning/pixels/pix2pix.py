@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from edge_clad.imaging.files import Pixels
-from edge_clad.learning.loop import Workbench
+from edge_clad.learning.workbench import Workbench
 
 _L1_WEIGHT = 100
 

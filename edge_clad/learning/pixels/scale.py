@@ -8,8 +8,9 @@ import torch
 from edge_clad.imaging.files import Pixels
 from edge_clad.imaging.views import resize
 from edge_clad.learning.export import load_weights, save_weights
-from edge_clad.learning.loop import Workbench, train
+from edge_clad.learning.loop import train
 from edge_clad.learning.pixels.pix2pix import Pix2Pix, to_tensor
+from edge_clad.learning.workbench import Workbench
 from edge_clad.settings import PIX2PIX_SIDE_PX
 
 

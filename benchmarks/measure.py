@@ -1,0 +1,60 @@
+"""What every benchmark needs: a command's time and peak memory, and a place for raw results."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+import time
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from edge_clad.parallel import default_threads
+
+ROOT = Path(__file__).parent.parent
+RESULTS = ROOT / "benchmarks/results"
+DATA = ROOT.parent / "shared/data"
+
+# Linux hands a process's peak memory down to the programs it starts, so a small process starts them.
+_WATCHER = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
+sys.exit(status)
+"""
+
+
+def run_command(*arguments: str | os.PathLike[str], module: str = "edge_clad") -> dict[str, float]:
+    """Run `edge-clad` in a process of its own. Start-up counts towards both figures."""
+    started = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-c", _WATCHER, sys.executable, "-m", module, *arguments],
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode not in (0, 1) or "Traceback" in done.stderr:
+        raise SystemExit(done.stderr)
+    return {"seconds": time.perf_counter() - started, "peak_bytes": int(done.stdout)}
+
+
+def save(name: str, result: dict[str, Any]) -> None:
+    names = [
+        line.partition(":")[2].strip()
+        for line in Path("/proc/cpuinfo").read_text().splitlines()
+        if "model name" in line
+    ]
+    machine = {
+        "cpu": names[0] if names else platform.machine(),
+        "threads": default_threads(),
+        **{package: version(package) for package in ("onnxruntime", "torch", "opencv-python-headless")},
+    }
+    rounded = json.loads(
+        json.dumps({"machine": machine, **result}), parse_float=lambda text: round(float(text), 4)
+    )
+    lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in rounded.items())
+    (RESULTS / f"{name}.json").write_text(f"{{\n{lines}\n}}\n")
+
+
+def load(name: str) -> Any:
+    return json.loads((RESULTS / f"{name}.json").read_text())
