@@ -27,7 +27,15 @@ def run_stream(
             training = [training[index * len(training) // photos] for index in range(photos)]
         cost = run_command("learn", "--home", home, "--task", folder.name, *options, *training, module=module)
         status = station.status()
-        history.append([station.evaluate(known).tasks[0] for known in folders[:count]])
+        # A product that the guard held back has the maps it had. After the last, all are run anyway.
+        history.append(
+            [
+                station.evaluate(known).tasks[0]
+                if task.on_newest_network or count == len(folders)
+                else history[-1][index]
+                for index, (known, task) in enumerate(zip(folders, status.tasks, strict=False))
+            ]
+        )
         steps.append(
             {"task": folder.name, "photos": len(training), **cost, "replay_bytes": status.replay.used_bytes}
         )

@@ -13,9 +13,7 @@ from edge_clad.imaging.parts import DEFECTS, Part
 from edge_clad.station import Station
 
 _PRODUCTS = {"gear": Part(0), "board": Part(1)}
-_PHOTOS = 60
-# Drawn parts vary little, so a fraction of the usual training is enough.
-_SETTINGS = {"steps": 300, "drawn_defects": 96, "outliner_steps": 300, "replay_images": 32}
+_PHOTOS = 30
 
 
 def run_demo(out: Path) -> None:
@@ -27,9 +25,7 @@ def run_demo(out: Path) -> None:
         for name, part in _PRODUCTS.items():
             terminal.say(f"Drawing and learning {_PHOTOS} good photos of the {name}")
             with terminal.progress_bars() as progress:
-                station.learn(
-                    name, [part.photo(rng)[0] for _ in range(_PHOTOS)], settings=_SETTINGS, progress=progress
-                )
+                station.learn(name, [part.photo(rng)[0] for _ in range(_PHOTOS)], progress=progress)
             for defect in (None, *DEFECTS):
                 path = Path(folder, f"{name}-{defect or 'good'}.png")
                 path.write_bytes(encode_image(part.photo(rng, defect)[0], ".png"))

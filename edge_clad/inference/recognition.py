@@ -9,7 +9,7 @@ from edge_clad.storage.manifest import Look, Product
 
 # Recognition is generous, since a badly damaged part is still that product. A stranger that gets
 # through meets the detector next, which rejects it.
-_MIN_RADIUS = 0.45
+_MIN_RADIUS = 0.4
 _RADIUS_PER_SPREAD = 3.0
 
 # Variants of one part can lie too close for a descriptor to tell apart. Their detectors decide.

@@ -1,15 +1,15 @@
 """A threshold from the scores of good parts alone, and how far it can be trusted."""
 
 import math
-from statistics import NormalDist
+from statistics import NormalDist, fmean, pvariance
 
 import numpy as np
 
 from edge_clad.storage.manifest import Product
 
-# What is assumed of the spread of log scores, and as how many photos that counts. With two or three
-# photos it is nearly all there is to go by; with thirty it hardly matters.
-_PRIOR_SPREAD = 0.06
+# The spread of scores that is assumed beforehand, and as how many photos that counts. With two or
+# three photos it is nearly all there is to go by. With thirty it hardly matters.
+_PRIOR_SPREAD = 0.1
 _PRIOR_PHOTOS = 5
 
 
@@ -20,16 +20,14 @@ def threshold_of(product: Product) -> float:
 
 
 def predicted_quantile(scores: tuple[float, ...], level: float) -> float:
-    """The score that the next good part stays under with probability `level`, if scores are log-normal.
+    """The score that the next good part stays under with probability `level`, if scores are normal.
 
     The highest of n scores would not do: it rejects one good part in n + 1, whatever was wanted.
     """
-    logs = np.log(scores)
-    freedom = len(logs) - 1 + _PRIOR_PHOTOS
-    variance = (logs.var() * len(logs) + _PRIOR_SPREAD**2 * _PRIOR_PHOTOS) / freedom
-    return math.exp(
-        logs.mean() + _student_quantile(level, freedom) * math.sqrt(variance * (1 + 1 / len(logs)))
-    )
+    count = len(scores)
+    freedom = count - 1 + _PRIOR_PHOTOS
+    variance = (pvariance(scores) * count + _PRIOR_SPREAD**2 * _PRIOR_PHOTOS) / freedom
+    return fmean(scores) + _student_quantile(level, freedom) * math.sqrt(variance * (1 + 1 / count))
 
 
 def false_reject_bound(product: Product) -> float:

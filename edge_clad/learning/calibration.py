@@ -62,10 +62,6 @@ class Calibrator:
 
         ratios = np.array(list(ordered_map(log_ratio, checks, self._bench.threads)))
         rise = float(np.exp(ratios.mean())) if len(ratios) else 1.0
-        import os
-
-        if os.environ.get("DBG"):
-            print("   ", product.name, len(ratios), round(rise, 3), ratios.std().round(3))
         if guard and not (len(ratios) > 1 and rise <= _MAX_RISE and ratios.std() <= _MAX_SCATTER):
             return product
         return product.model_copy(

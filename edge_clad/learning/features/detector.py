@@ -1,6 +1,8 @@
 """The feature detector. Its features come from the very encoder that will inspect."""
 
+import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import safetensors.torch
@@ -35,7 +37,8 @@ class FeatureDetector:
         self._adapters: dict[str, Adapter] = {}
 
     def learn(self, task: str, views: Sequence[Pixels], replay: Mapping[str, Sequence[Pixels]]) -> None:
-        bench, earlier = self._bench, replay.get(task, ())
+        earlier = replay.get(task, ())
+        bench = _in_proportion(self._bench, len(views) + len(earlier))
         self._adapters = {product: self._load(self._stored[product]) for product in replay}
         # Few photos are stretched with shifted copies, or the network would learn them by heart.
         views = [
@@ -70,7 +73,10 @@ class FeatureDetector:
                 for name, weight in self._adapters[task].state_dict(prefix=_PREFIX).items()
             }
         )
-        model, features = Inspecting(self._inpainter, self._load(stored)).cpu(), self._features(view)
+        model, features = (
+            Inspecting(self._inpainter, self._load(stored), self._bench.settings.side_px).cpu(),
+            self._features(view),
+        )
         graph = export_graph(
             model, {"features": features}, ["anomaly_map"], free_axes=(1, 2), open_prefix=_PREFIX
         )
@@ -126,6 +132,16 @@ class FeatureDetector:
             )
         mask = resize(mask, MAP_CELLS * residual.shape[1], MAP_CELLS * residual.shape[2])
         return Drawn(residual.half().cpu(), torch.from_numpy(mask)[None, None])
+
+
+def _in_proportion(bench: Workbench, views: int) -> Workbench:
+    """Few views have less to teach: the effort rises from two fifths to all of it at 120."""
+    effort, settings = min(1, 0.4 + views / 200), bench.settings
+    scaled = {
+        key: math.ceil(effort * getattr(settings, key))
+        for key in ("steps", "drawn_defects", "outliner_steps")
+    }
+    return replace(bench, settings=settings.changed(scaled))
 
 
 def _coordinates(adapter: Adapter, features: Tensor) -> Tensor:

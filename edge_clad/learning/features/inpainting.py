@@ -15,7 +15,6 @@ from edge_clad.learning.loop import train
 from edge_clad.learning.workbench import Workbench
 
 _SWAPPED_SHARE = 0.3
-_MAX_CELL_PATCHES = 8
 _NOISE = 0.4
 _RATE = 0.05
 
@@ -99,7 +98,7 @@ class _Inpainting:
         """
         rng, (rows, columns) = self._bench.rng, grid.shape[1:3]
         y, x = np.indices((rows, columns))
-        cell = rng.integers(1, max(2, min(_MAX_CELL_PATCHES, (rows * columns) ** 0.5 // 3) + 1))
+        cell = rng.integers(1, int((rows * columns) ** 0.5 / 3) + 2)
         cells = rng.random((rows + 1, columns + 1)) < _SWAPPED_SHARE
         swapped = cells[(y + rng.integers(cell)) // cell, (x + rng.integers(cell)) // cell]
         donor = self._donors[product][rng.integers(len(self._donors[product]))][0]

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from edge_clad.learning.blur import blur
-from edge_clad.settings import Settings
+from edge_clad.settings import PATCH_PX, Settings
 
 MAP_CELLS = 4
 """The anomaly map has this many cells across each patch."""
@@ -18,7 +18,7 @@ _POSITION_CELLS = 12
 _POSITION_GAIN = 8
 _OUTLINER_WIDTH = 48
 _OUTLINE_WEIGHT = 0.08
-_SURROUND_WEIGHT = 1.0
+_SURROUND_SHARE = 1 / 8
 
 
 def _spatial(layer: Callable[..., Tensor], grid: Tensor, *arguments: Any, **options: Any) -> Tensor:
@@ -134,15 +134,16 @@ def restore(inpainter: Inpainter, adapters: Sequence[Adapter], grids: Sequence[T
 class Inspecting(nn.Module):
     """What is exported: one view's features to its anomaly map."""
 
-    def __init__(self, inpainter: Inpainter, adapter: Adapter) -> None:
+    def __init__(self, inpainter: Inpainter, adapter: Adapter, side_px: int) -> None:
         super().__init__()
+        self._surround_patches = _SURROUND_SHARE * side_px / PATCH_PX
         self.inpainter, self.adapter = inpainter, adapter
 
     def forward(self, features: Tensor) -> Tensor:
         residual = self.adapter.residual(self.adapter.project(features), self.inpainter)
         length = residual.square().sum(-1).sqrt().unsqueeze(1)
         # A missing or misplaced part is mildly wrong over a wide area, so a patch's surroundings count too.
-        length = length + _SURROUND_WEIGHT * blur((length - self.adapter.usual).relu(), 3)
+        length = length + blur((length - self.adapter.usual).relu(), self._surround_patches)
         coarse = F.interpolate(length, scale_factor=MAP_CELLS, mode="bilinear")
         outline = (_OUTLINE_WEIGHT * self.adapter.outliner(residual) + 1).relu()
         return blur(coarse + outline, 0.55)[0, 0]
