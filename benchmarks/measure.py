@@ -44,6 +44,7 @@ def save(name: str, result: dict[str, Any]) -> None:
         for line in Path("/proc/cpuinfo").read_text().splitlines()
         if "model name" in line
     ]
+    RESULTS.mkdir(exist_ok=True)
     machine = {
         "cpu": names[0] if names else platform.machine(),
         "threads": default_threads(),

@@ -72,9 +72,7 @@ class Station:
         if tiles is not None and not 1 <= tiles <= MAX_TILES:
             raise EdgeCladError(f"tiles cannot be {tiles}: give 1 to {MAX_TILES}")
         if not all(map(importlib.util.find_spec, ("torch", "onnx", "huggingface_hub"))):
-            raise EdgeCladError(
-                "learning needs the `learn` extra: in edge-clad's source folder, run pip install '.[learn]'"
-            )
+            raise EdgeCladError("learning needs PyTorch: pip install 'edge-clad[learn]'")
         photos = good_photos(images)
         changes = {**(settings or {}), **({} if replay is None else {"replay": replay})}
         with writing(self.home) as stored:

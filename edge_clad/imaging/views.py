@@ -26,9 +26,11 @@ def view_shape(height: int, width: int, side_px: int, patch_px: int) -> tuple[in
 
 def resize(image: NDArray[Any], height: int, width: int) -> NDArray[Any]:
     """Resize so that every source pixel counts: a thin scratch fades, but is never skipped."""
-    # A linear halving is a box filter, and several times faster than INTER_AREA at an odd ratio.
+    # An exact halving is several times faster than INTER_AREA at an odd ratio.
     while image.shape[0] >= 2 * height and image.shape[1] >= 2 * width:
-        image = cv2.resize(image, ((image.shape[1] + 1) // 2, (image.shape[0] + 1) // 2))
+        if image.shape[0] % 2 or image.shape[1] % 2:
+            image = cv2.copyMakeBorder(image, 0, image.shape[0] % 2, 0, image.shape[1] % 2, cv2.BORDER_REPLICATE)
+        image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     shrinks = image.shape[0] * image.shape[1] >= height * width
     return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)
 

@@ -140,10 +140,10 @@ def writing(home: Path) -> Iterator[Writer]:
     with _storage_errors(path):
         home.mkdir(parents=True, exist_ok=True)
         with _connect(path.as_uri()) as connection:
+            if not path.stat().st_size:
+                connection.execute("PRAGMA auto_vacuum = FULL")
             # A rollback journal, not WAL: a read-only station opens, and no log keeps forgotten pixels.
-            connection.executescript(
-                "PRAGMA auto_vacuum = FULL; PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA; BEGIN IMMEDIATE"
-            )
+            connection.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA; BEGIN IMMEDIATE")
             yield Writer(connection, path)
             connection.execute("COMMIT")
 

@@ -11,7 +11,7 @@ from edge_clad.settings import DEFAULT_BUDGET_BYTES, Frozen, Settings
 Digest = str
 Found = TypeVar("Found")
 
-DEFAULT_FALSE_REJECTS = 0.02
+DEFAULT_FALSE_REJECTS = 0.01
 
 
 def find_task(name: str, tasks: Mapping[str, Found]) -> Found:

@@ -62,9 +62,10 @@ class _Inpainting:
         self._previous = copy.deepcopy(inpainter)
         for product, adapter in adapters.items():
             adapter.requires_grad_(product == task)
-        own = adapters[task]
-        trained = [*inpainter.parameters(), *own.enter.parameters(), own.position, *own.leave.parameters()]
-        self._optimiser = Optimiser(trained, _RATE)
+        own = [
+            weight for name, weight in adapters[task].named_parameters() if not name.startswith("outliner.")
+        ]
+        self._optimiser = Optimiser([*inpainter.parameters(), *own], _RATE)
         # Drawing noise afresh would take a tenth of each step.
         self._noise = _NOISE * torch.randn(
             4 * max(grid.numel() for grids in donors.values() for grid in grids), device=bench.device

@@ -18,11 +18,22 @@ _POSITION_CELLS = 12
 _POSITION_GAIN = 8
 _OUTLINER_WIDTH = 48
 _OUTLINE_WEIGHT = 0.08
+# Drawn defects are small, so the outliner must not be able to argue a large one away.
+_LOWEST_LOGIT = -7.5
+_SURROUND_WEIGHT = 1.5
 _SURROUND_SHARE = 1 / 8
 
 
 def _spatial(layer: Callable[..., Tensor], grid: Tensor, *arguments: Any, **options: Any) -> Tensor:
     return layer(grid.permute(0, 3, 1, 2), *arguments, **options).permute(0, 2, 3, 1)
+
+
+def _halved(grid: Tensor) -> Tensor:
+    return _spatial(F.avg_pool2d, grid, 2, ceil_mode=True, count_include_pad=False)
+
+
+def _joined(fine: Tensor, coarse: Tensor) -> Tensor:
+    return fine + _spatial(F.interpolate, coarse, fine.shape[1:3])
 
 
 class _Mixer(nn.Module):
@@ -43,20 +54,12 @@ class Inpainter(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.down = nn.ModuleList(_Mixer(width) for _ in range(2))
-        self.bottom = _Mixer(width)
-        self.up = nn.ModuleList(_Mixer(width) for _ in range(2))
-        self.norm = nn.LayerNorm(width)
+        self.fine, self.down, self.bottom, self.up = (_Mixer(width) for _ in range(4))
 
     def forward(self, grid: Tensor) -> Tensor:
-        skips = []
-        for block in self.down:
-            skips.append(block(grid))
-            grid = _spatial(F.avg_pool2d, skips[-1], 2, ceil_mode=True, count_include_pad=False)
-        grid = self.bottom(grid)
-        for block, skip in zip(self.up, reversed(skips), strict=True):
-            grid = block(skip + _spatial(F.interpolate, grid, skip.shape[1:3]))
-        return self.norm(grid)
+        fine = self.fine(grid)
+        middle = self.down(_halved(fine))
+        return _joined(fine, self.up(_joined(middle, self.bottom(_halved(middle)))))
 
 
 class Outliner(nn.Module):
@@ -102,7 +105,11 @@ class Adapter(nn.Module):
             self.register_buffer(name, torch.ones(1))
         self.enter = nn.Linear(count, settings.width)
         self.position = nn.Parameter(torch.zeros(1, settings.width, _POSITION_CELLS, _POSITION_CELLS))
-        self.leave = nn.Linear(settings.width, count)
+        # Without blocks of its own, each further product is learned less well than the one before.
+        self.first = _Mixer(settings.width)
+        self.leave = nn.Sequential(
+            _Mixer(settings.width), nn.LayerNorm(settings.width), nn.Linear(settings.width, count)
+        )
         self.outliner = Outliner(count)
 
     def project(self, features: Tensor) -> Tensor:
@@ -115,7 +122,7 @@ class Adapter(nn.Module):
     def embed(self, coordinates: Tensor) -> Tensor:
         embedded = self.enter(coordinates)
         position = F.interpolate(_POSITION_GAIN * self.position, coordinates.shape[1:3], mode="bilinear")
-        return embedded + position.permute(0, 2, 3, 1).to(embedded.dtype)
+        return self.first(embedded + position.permute(0, 2, 3, 1).to(embedded.dtype))
 
     def residual(self, projected: Tensor, inpainter: Inpainter) -> Tensor:
         inside, outside = projected[..., :-1], projected[..., -1:]
@@ -143,7 +150,9 @@ class Inspecting(nn.Module):
         residual = self.adapter.residual(self.adapter.project(features), self.inpainter)
         length = residual.square().sum(-1).sqrt().unsqueeze(1)
         # A missing or misplaced part is mildly wrong over a wide area, so a patch's surroundings count too.
-        length = length + blur((length - self.adapter.usual).relu(), self._surround_patches)
+        length = length + _SURROUND_WEIGHT * blur(
+            (length - self.adapter.usual).relu(), self._surround_patches
+        )
         coarse = F.interpolate(length, scale_factor=MAP_CELLS, mode="bilinear")
-        outline = (_OUTLINE_WEIGHT * self.adapter.outliner(residual) + 1).relu()
+        outline = _OUTLINE_WEIGHT * (self.adapter.outliner(residual) - _LOWEST_LOGIT).relu()
         return blur(coarse + outline, 0.55)[0, 0]

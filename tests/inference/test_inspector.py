@@ -1,0 +1,66 @@
+import cv2
+import numpy as np
+import pytest
+
+from edge_clad import ImageError
+from edge_clad.imaging.parts import DEFECTS
+from edge_clad.inference.graphs import Network
+from tests.drawn import part, photos, unseen
+
+PRODUCTS = [(0, "gear"), (1, "board")]
+
+
+@pytest.mark.parametrize(("design", "name"), PRODUCTS)
+def test_good_parts_are_recognised_and_pass(station, design, name):
+    results = list(station.inspect_many(photos(design, 20, start=500)))
+    assert {result.task for result in results} == {name}
+    assert sum(result.verdict == "good" and not result.regions for result in results) >= 19
+
+
+@pytest.mark.parametrize("defect", DEFECTS)
+@pytest.mark.parametrize(("design", "name"), PRODUCTS)
+def test_defects_are_found_where_they_are_in_source_pixels(station, design, name, defect):
+    image, mask = part(design, 1000, defect)
+    result = station.inspect(cv2.resize(image, (1024, 1024), interpolation=cv2.INTER_CUBIC))
+    assert (result.verdict, result.task) == ("defect", name)
+    assert (result.anomaly_map.shape, result.anomaly_map.dtype) == ((1024, 1024), np.float32)
+    y, x = 2 * np.argwhere(mask).mean(axis=0)
+    box = result.regions[0]
+    assert box.x <= x <= box.x + box.width and box.y <= y <= box.y + box.height
+    assert box.width * box.height < 0.08 * 1024**2
+
+
+@pytest.mark.parametrize("task", [None, "gear"])
+def test_strangers_and_blank_frames_are_never_good(station, task):
+    noise = np.random.default_rng(0).integers(0, 6, (480, 640, 3), np.uint8)
+    for image in (unseen(2), unseen(3), noise, noise + 200):
+        result = station.inspect(image, task)
+        assert result.verdict != "good" and result.regions
+    station.set(task="gear", threshold=1000)
+    assert station.inspect(np.zeros((512, 512, 3), np.uint8), task).verdict == "unknown"
+
+
+def test_a_good_part_of_another_product_is_rejected_whatever_the_threshold(station):
+    station.set(task="gear", threshold=1000)
+    result = station.inspect(unseen(1), task="gear")
+    assert (result.verdict, result.task, result.recognised) == ("defect", "gear", "board")
+    assert result.regions
+
+
+def test_a_score_is_the_same_alone_or_among_others(station):
+    images = [unseen(0), unseen(1, "stain"), unseen(0, "scratch")]
+    together = [result.score for result in station.inspect_many(images)]
+    assert together == pytest.approx([station.inspect(image).score for image in images], rel=1e-4)
+
+
+def test_a_score_that_is_not_a_number_never_passes(tiny, monkeypatch):
+    broken = np.ones((24, 24), np.float32)
+    broken[3, 3] = np.nan
+    monkeypatch.setattr(Network, "__call__", lambda *_: broken)
+    with pytest.raises(ImageError, match="not a number"):
+        tiny.inspect(unseen(0))
+
+
+@pytest.mark.parametrize("shape", [(8, 8), (9, 4000), (3000, 17), (333, 777)])
+def test_any_shape_gets_a_map_of_that_shape(station, shape):
+    assert station.inspect(cv2.resize(unseen(0), shape[::-1])).anomaly_map.shape == shape

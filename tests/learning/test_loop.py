@@ -1,0 +1,87 @@
+from collections import Counter
+
+import numpy as np
+import torch
+
+from edge_clad.imaging.views import resize
+from edge_clad.learning.loop import train
+from edge_clad.learning.photos import read_batch
+from edge_clad.learning.pixels.detector import CELLS_PX, gradient_distance, grid_masks
+from edge_clad.learning.pixels.pix2pix import Generator
+from edge_clad.learning.pixels.scale import Pair, Restorer
+from edge_clad.learning.workbench import Workbench
+from edge_clad.progress import silent
+from edge_clad.settings import Settings
+from tests.drawn import photos
+
+
+def bench(**changes):
+    torch.manual_seed(0)
+    return Workbench(Settings().changed(changes), np.random.default_rng(0), torch.device("cpu"), 2, silent)
+
+
+class Recorder(Counter):
+    def step(self, batch, rate):
+        self.update(batch)
+
+
+def test_half_of_each_batch_is_replay_shared_evenly_among_products():
+    seen = Recorder()
+    train(seen, ["n", "m"], {"few": ["a"], "many": ["b"] * 50, "none": []}, 10, "", bench())
+    assert seen == {"n": 10, "m": 10, "a": 10, "b": 10}
+
+
+def test_check_photos_are_never_training_photos_even_as_copies():
+    batch = read_batch(photos(0, 10) * 2, 1, True, bench())
+    assert (len(batch.training), len(batch.check)) == (8, 2)
+    assert len({view.tobytes() for view in batch.training_views + batch.check_views}) == 10
+
+
+def test_the_sample_of_many_photos_is_capped_and_ignores_their_order():
+    forward, backward = (read_batch(photos(0, 12)[::step], 1, True, bench(max_photos=7)) for step in (1, -1))
+    assert len(forward.training_views) == 5
+    assert np.array_equal(forward.training_views, backward.training_views)
+
+
+def test_the_papers_sizes_give_the_papers_54_million_weights():
+    with torch.device("meta"):
+        assert round(sum(weight.numel() for weight in Generator(64, 8).parameters()) / 1e6, 1) == 54.4
+
+
+def test_grid_masks_hide_every_pixel_once():
+    for cell in CELLS_PX:
+        assert (grid_masks(cell, np.random.default_rng(0)).sum(0) == 1).all()
+
+
+def test_gradient_distance_marks_a_new_edge_and_not_a_change_of_brightness():
+    flat = torch.zeros(1, 3, 256, 256)
+    marked = flat + 0.2
+    marked[..., 100:104, 100:104] = 1
+    distance = gradient_distance(marked, flat)[0, 0]
+    assert distance[100, 100] > 0.4 and distance[:64].max() < 1e-6
+
+
+def test_scale_keeps_an_old_product_by_learning_against_its_previous_self():
+    settings = {
+        "pix2pix_width": 8,
+        "pix2pix_levels": 4,
+        "scale_steps": 80,
+        "batch_size": 2,
+        "pix2pix_learning_rate": 4e-3,
+    }
+    gears, boards = (
+        [Pair(resize(each, 32, 32), resize(each, 256, 256)) for each in photos(design, 4)]
+        for design in (0, 1)
+    )
+
+    def error(restorer):
+        return np.abs(restorer.restore(gears[0].thumbnail) - gears[0].view.astype(int)).mean()
+
+    first = Restorer(None, bench(**settings))
+    untrained = error(first)
+    first.learn(gears, {})
+    replaying, forgetful = (Restorer(first.weights(), bench(**settings)) for _ in range(2))
+    replaying.learn(boards, {"gear": [Pair(pair.thumbnail, first.restore(pair.thumbnail)) for pair in gears]})
+    forgetful.learn(boards, {})
+    assert error(first) < untrained / 3
+    assert error(replaying) < error(forgetful) / 1.5

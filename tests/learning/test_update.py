@@ -1,0 +1,128 @@
+import cv2
+import numpy as np
+import pytest
+
+from edge_clad import BudgetError, EdgeCladError, ImageError, Station
+from tests.drawn import TINY, photos, unseen
+
+QUICK = {"steps": 400, "drawn_defects": 120, "outliner_steps": 400}
+
+
+def scores(station, images):
+    return np.array([result.score for result in station.inspect_many(images)])
+
+
+@pytest.mark.parametrize("replay", ["raw", "webp", "scale"])
+@pytest.mark.parametrize("preset", ["balanced", "paper"])
+def test_every_codec_works_with_every_detector(preset, replay):
+    station, budget = Station.open(), {"raw": 600_000, "webp": 80_000, "scale": 20_000}[replay]
+    for design, name in enumerate(("gear", "board")):
+        station.learn(
+            name,
+            photos(design, 8),
+            preset=preset,
+            replay=replay,
+            budget=budget,
+            settings=TINY | {"guard": False},
+        )
+        assert 0 < station.status().replay.used_bytes <= budget
+    results = list(Station.open().inspect_many([unseen(0), unseen(1)]))
+    assert [result.task for result in results] == ["gear", "board"]
+    assert [result.score for result in results] == pytest.approx([1, 1], abs=0.5)
+
+
+def test_replay_keeps_an_old_product_and_its_threshold_without_the_guard(tmp_path):
+    good, bad = photos(0, 10, start=500), [unseen(0, "scratch"), unseen(0, "stain")]
+    drift = {}
+    for replay_images in (96, 0):
+        station = Station.open(tmp_path / str(replay_images))
+        station.learn(
+            "gear",
+            photos(0, 30),
+            preset="fast",
+            settings=QUICK | {"guard": False, "replay_images": replay_images},
+        )
+        before = scores(station, good + bad)
+        station.learn("board", photos(1, 30))
+        assert all(task.on_newest_network for task in station.status().tasks)
+        drift[replay_images] = np.abs(np.log(scores(station, good + bad) / before)).mean()
+    assert drift[96] < 0.07 < drift[0] / 2
+
+
+def test_the_guard_keeps_a_product_off_a_network_that_got_worse():
+    station = Station.open()
+    station.learn("gear", photos(0, 12), settings=TINY | {"steps": 200, "replay_images": 0})
+    before = station.inspect(unseen(0))
+    station.learn("board", photos(1, 12))
+    after = station.inspect(unseen(0))
+    assert not station.status().task("gear").on_newest_network
+    assert (after.score, after.threshold) == (before.score, before.threshold)
+
+
+def test_a_known_name_gains_a_new_look_and_keeps_the_old(station):
+    def tinted(images):
+        return [(image * (0.45, 0.6, 1.0)).astype(np.uint8) for image in images]
+
+    old, new = photos(0, 10, start=500), tinted(photos(0, 10, start=600))
+    assert not any(result.verdict == "good" for result in station.inspect_many(new))
+    lesson = station.learn("gear", tinted(photos(0, 20, start=100)))
+    assert (lesson.task.photos, len(station.status().tasks)) == (60, 2)
+    for batch in (old, new):
+        assert sum(result.verdict == "good" for result in station.inspect_many(batch, "gear")) >= 9
+    assert station.inspect(unseen(0, "stain")).verdict == "defect"
+
+
+def test_five_wide_photos_are_enough_and_a_corner_is_inspected():
+    def wide(seed):
+        return np.hstack(photos(1, 2, start=2 * seed))
+
+    station = Station.open()
+    lesson = station.learn("panel", [wide(seed) for seed in range(5)], preset="fast", settings=QUICK)
+    assert lesson.task.calibration_photos == 2 and lesson.task.false_rejects_at_most > 0.7
+    image = wide(9)
+    assert station.inspect(image).verdict == "good"
+    cv2.circle(image, (1010, 498), 14, (90, 20, 20), cv2.FILLED)
+    result = station.inspect(image)
+    assert result.verdict == "defect"
+    assert np.unravel_index(result.anomaly_map.argmax(), (512, 1024)) == pytest.approx((498, 1010), abs=25)
+
+
+def test_tiles_find_a_speck_that_the_whole_view_is_too_coarse_for(tmp_path):
+    def tray(seed):
+        return np.vstack([np.hstack(photos(0, 3, start=9 * seed + 3 * row)) for row in range(3)])
+
+    image, results = tray(9), {}
+    cv2.circle(image, (1280 + 145, 256), 6, (40, 20, 10), cv2.FILLED)
+    for tiles in (1, 4):
+        station = Station.open(tmp_path / str(tiles))
+        station.learn("tray", [tray(seed) for seed in range(8)], preset="fast", tiles=tiles, settings=QUICK)
+        assert station.inspect(tray(9)).verdict == "good"
+        results[tiles] = station.inspect(image)
+    assert (results[1].verdict, results[4].verdict) == ("good", "defect")
+    box = results[4].regions[0]
+    assert box.x <= 1425 <= box.x + box.width and box.y <= 256 <= box.y + box.height
+
+
+def test_a_budget_too_small_is_refused_before_training_with_one_that_does(tiny):
+    stages = set()
+    with pytest.raises(BudgetError) as refusal:
+        tiny.learn("board", photos(1, 6), budget=100, progress=lambda stage, *_: stages.add(stage))
+    assert stages == {"Reading photos"}
+    smallest = int(str(refusal.value).split()[-1])
+    tiny.learn("board", photos(1, 6), budget=smallest)
+    assert tiny.status().replay.used_bytes == smallest
+
+
+@pytest.mark.parametrize(
+    ("images", "error", "words"),
+    [
+        (photos(1, 4) * 2, EdgeCladError, "at least 5 different"),
+        ([*photos(1, 5), "missing.png"], ImageError, "missing.png"),
+        ([*photos(1, 5), np.zeros((64, 64, 3), np.uint8)], ImageError, "blank"),
+    ],
+)
+def test_bad_photos_are_refused_and_change_nothing(tiny, images, error, words):
+    before = tiny.status()
+    with pytest.raises(error, match=words):
+        tiny.learn("board", images)
+    assert tiny.status() == before

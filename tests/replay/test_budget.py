@@ -1,0 +1,47 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edge_clad import BudgetError
+from edge_clad.replay.budget import allot
+from edge_clad.replay.samples import Sample, rank
+
+products = st.dictionaries(
+    st.text(max_size=2), st.lists(st.integers(1, 100), min_size=2, max_size=30), max_size=5
+)
+
+
+def test_shares_are_equal_in_bytes():
+    assert allot({"small": [10] * 99, "large": [50] * 99}, 1000) == {"small": 50, "large": 10}
+
+
+def test_what_one_does_not_need_goes_to_the_others():
+    assert allot({"few": [10] * 3, "a": [10] * 99, "b": [10] * 99}, 430) == {"few": 3, "a": 20, "b": 20}
+
+
+def test_the_smallest_budget_that_is_named_does():
+    sizes = {"a": [30, 40, 50], "b": [5, 6, 7]}
+    with pytest.raises(BudgetError, match=r"--budget 81$"):
+        allot(sizes, 80)
+    assert allot(sizes, 81) == {"a": 2, "b": 2}
+
+
+@given(products, st.integers(0, 5000))
+def test_the_budget_holds_and_is_used(sizes, spare):
+    budget = spare + sum(sum(each[:2]) for each in sizes.values())
+    kept = allot(sizes, budget)
+    used = sum(sum(sizes[name][:count]) for name, count in kept.items())
+    assert used <= budget
+    assert all(used + sizes[name][count] > budget for name, count in kept.items() if count < len(sizes[name]))
+
+
+def test_the_front_of_a_ranking_has_both_roles_and_both_batches():
+    def batch(name):
+        return [
+            Sample(role, f"{name}{role[0]}{n}".encode()) for role in ("replay", "check") for n in range(5)
+        ]
+
+    ranked = rank(batch("new-"), batch("old-"), batch("old-"))
+    expected = "new-r0 new-c0 old-r0 new-r1 old-r1 new-r2 old-c0"
+    assert [sample.data.decode() for sample in ranked[:7]] == expected.split()
+    assert len(ranked) == 20

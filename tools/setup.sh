@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Install edge-clad into .venv. With `demo` or `test`, run that afterwards. Safe to run again.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+case "${1:-}" in
+  "" | demo) extra=learn ;;
+  test) extra=dev ;;
+  *) echo "usage: tools/setup.sh [demo | test]" >&2; exit 2 ;;
+esac
+
+[ -x .venv/bin/pip ] || "${PYTHON:-python3}" -m venv .venv
+if ! nvidia-smi > /dev/null 2>&1; then
+  # Left to itself, pip would fetch gigabytes of CUDA that this machine cannot use.
+  .venv/bin/pip install --quiet --no-deps --retries 1 torch==2.13.0 --extra-index-url https://download.pytorch.org/whl/cpu
+fi
+.venv/bin/pip install --quiet --editable ".[$extra]"
+
+case "${1:-}" in
+  demo) .venv/bin/edge-clad demo ;;
+  test) .venv/bin/pytest ;;
+esac
