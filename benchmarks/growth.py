@@ -21,9 +21,7 @@ SPECK_PX = 20
 
 
 def drawn(design: int, count: int) -> Iterable[Pixels]:
-    return ordered_map(
-        lambda seed: Part(design).photo(np.random.default_rng(seed))[0], range(count), default_threads()
-    )
+    return ordered_map(lambda seed: Part(design).photo(np.random.default_rng(seed))[0], range(count), default_threads())
 
 
 def learn(home: Path, task: str, photos: Iterable[Pixels], *options: str) -> dict[str, float]:
@@ -38,13 +36,7 @@ def learn(home: Path, task: str, photos: Iterable[Pixels], *options: str) -> dic
 def products(scratch: Path, preset: str) -> dict[str, Any]:
     """The products in between get 20 photos: they only have to be there."""
     costs = [
-        learn(
-            scratch,
-            f"part {design}",
-            drawn(design, PHOTOS if design in (0, 1, 19) else 20),
-            "--preset",
-            preset,
-        )
+        learn(scratch, f"part {design}", drawn(design, PHOTOS if design in (0, 1, 19) else 20), "--preset", preset)
         for design in range(20)
     ]
     results = Station.open(scratch).inspect_many(
@@ -67,23 +59,14 @@ def tiles(scratch: Path, preset: str) -> dict[str, Any]:
 
     def tray(pool: list[Pixels]) -> Pixels:
         return np.vstack(
-            [
-                np.hstack([pool[i] for i in row])
-                for row in rng.integers(len(pool), size=(TRAY_ROWS, TRAY_COLUMNS))
-            ]
+            [np.hstack([pool[i] for i in row]) for row in rng.integers(len(pool), size=(TRAY_ROWS, TRAY_COLUMNS))]
         )
 
     result = {}
     for count in (1, 8):
         station = Station.open(scratch / str(count))
         cost = learn(
-            station.home,
-            "tray",
-            (tray(gears[:300]) for _ in range(25)),
-            "--preset",
-            preset,
-            "--tiles",
-            str(count),
+            station.home, "tray", (tray(gears[:300]) for _ in range(25)), "--preset", preset, "--tiles", str(count)
         )
         passed, caught, latencies = 0, 0, []
         for _ in range(10):
@@ -95,12 +78,7 @@ def tiles(scratch: Path, preset: str) -> dict[str, Any]:
             found = station.inspect(image)
             caught += any(0 <= x - box.x < box.width and 0 <= y - box.y < box.height for box in found.regions)
             latencies.append(found.latency_ms)
-        result[str(count)] = {
-            **cost,
-            "good_passed": passed,
-            "specks_caught": caught,
-            "median_ms": np.median(latencies),
-        }
+        result[str(count)] = {**cost, "good_passed": passed, "specks_caught": caught, "median_ms": np.median(latencies)}
     return result
 
 

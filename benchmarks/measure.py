@@ -29,9 +29,7 @@ def run_command(*arguments: str | os.PathLike[str], module: str = "edge_clad") -
     """Run `edge-clad` in a process of its own. Start-up counts towards both figures."""
     started = time.perf_counter()
     done = subprocess.run(
-        [sys.executable, "-c", _WATCHER, sys.executable, "-m", module, *arguments],
-        capture_output=True,
-        text=True,
+        [sys.executable, "-c", _WATCHER, sys.executable, "-m", module, *arguments], capture_output=True, text=True
     )
     if done.returncode not in (0, 1) or "Traceback" in done.stderr:
         raise SystemExit(done.stderr)
@@ -50,9 +48,7 @@ def save(name: str, result: dict[str, Any]) -> None:
         "threads": default_threads(),
         **{package: version(package) for package in ("onnxruntime", "torch", "opencv-python-headless")},
     }
-    rounded = json.loads(
-        json.dumps({"machine": machine, **result}), parse_float=lambda text: round(float(text), 4)
-    )
+    rounded = json.loads(json.dumps({"machine": machine, **result}), parse_float=lambda text: round(float(text), 4))
     lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in rounded.items())
     (RESULTS / f"{name}.json").write_text(f"{{\n{lines}\n}}\n")
 

@@ -15,9 +15,7 @@ from edge_clad.evaluation.evaluate import Scores, combine
 from edge_clad.evaluation.metrics import forgetting
 
 
-def run_stream(
-    folders: list[Path], home: Path, options: list[str], photos: int | None, module: str
-) -> dict[str, Any]:
+def run_stream(folders: list[Path], home: Path, options: list[str], photos: int | None, module: str) -> dict[str, Any]:
     station = Station.open(home)
     steps: list[dict[str, Any]] = []
     history: list[list[Scores]] = []
@@ -36,9 +34,7 @@ def run_stream(
                 for index, (known, task) in enumerate(zip(folders, status.tasks, strict=False))
             ]
         )
-        steps.append(
-            {"task": folder.name, "photos": len(training), **cost, "replay_bytes": status.replay.used_bytes}
-        )
+        steps.append({"task": folder.name, "photos": len(training), **cost, "replay_bytes": status.replay.used_bytes})
         print(steps[-1], [round(scores.pixel_f1 or 0, 3) for scores in history[-1]], flush=True)
 
     f1 = [[scores.pixel_f1 or 0.0 for scores in row] for row in history]
@@ -63,13 +59,9 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=DATA / "mvtec")
     parser.add_argument("--products", nargs="+", help="default: all, alphabetically")
     parser.add_argument("--photos", type=int, help="use so many of each product's, evenly spaced")
-    parser.add_argument(
-        "--set", action="append", default=[], metavar="TOML", help="a setting, such as guard=false"
-    )
+    parser.add_argument("--set", action="append", default=[], metavar="TOML", help="a setting, such as guard=false")
     parser.add_argument("--home", type=Path, help="keep the station here")
-    parser.add_argument(
-        "--cache", type=Path, help="keep features here: quicker, but the timings are then void"
-    )
+    parser.add_argument("--cache", type=Path, help="keep features here: quicker, but the timings are then void")
     arguments = parser.parse_args()
 
     folders = (
@@ -87,8 +79,7 @@ def main() -> None:
         module = "benchmarks.feature_cache" if arguments.cache else "edge_clad"
         result = run_stream(folders, arguments.home or Path(scratch), options, arguments.photos, module)
     save(
-        arguments.name,
-        {"preset": arguments.preset, "settings": arguments.set, "timed": not arguments.cache, **result},
+        arguments.name, {"preset": arguments.preset, "settings": arguments.set, "timed": not arguments.cache, **result}
     )
     print({key: result[key] for key in ("overall", "forgetting", "flips", "model_bytes")})
 

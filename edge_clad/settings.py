@@ -35,9 +35,10 @@ class Settings(Frozen):
     guard: bool = True
 
     side_px: Annotated[int, Field(ge=4 * PATCH_PX, le=1036, multiple_of=PATCH_PX)] = 336
-    blocks: Annotated[
-        tuple[Annotated[tuple[PositiveInt, ...], Field(min_length=1)], ...], Field(min_length=1)
-    ] = ((4, 6), (8, 10))
+    blocks: Annotated[tuple[Annotated[tuple[PositiveInt, ...], Field(min_length=1)], ...], Field(min_length=1)] = (
+        (4, 6),
+        (8, 10),
+    )
     directions: Annotated[int, Field(ge=8, le=384)] = 192
     width: Annotated[int, Field(ge=8, le=1024)] = 128
     drawn_defects: PositiveInt = 320
@@ -63,9 +64,7 @@ class Settings(Frozen):
 PRESETS = {
     "fast": Settings(side_px=182, blocks=((3, 4), (5, 6)), directions=128, width=96, steps=1000),
     "balanced": Settings(),
-    "accurate": Settings(
-        side_px=448, directions=256, width=160, steps=1600, drawn_defects=400, outliner_steps=1200
-    ),
+    "accurate": Settings(side_px=448, directions=256, width=160, drawn_defects=400, outliner_steps=1200),
     "paper": Settings(detector="pixels", replay="scale", batch_size=2, steps=1000, guard=False),
 }
 

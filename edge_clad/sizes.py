@@ -14,7 +14,7 @@ def parse_size(size: int | str) -> int:
         raise EdgeCladError(f"{size!r} is not a size: write it like 7864320, 8MiB or 8.5 MB")
     whole, fraction, prefix, binary = match.groups(default="")
     unit = (1024 if binary else 1000) ** ["", "k", "m", "g"].index(prefix)
-    return int(round(float(whole.replace(",", "") + fraction) * unit))
+    return round(float(whole.replace(",", "") + fraction) * unit)
 
 
 def format_size(size_bytes: int) -> str:

@@ -6,7 +6,7 @@ import os
 import threading
 import time
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from pathlib import Path
 from typing import Any
 
@@ -95,10 +95,11 @@ class Station:
 
     def inspect_many(self, images: Iterable[Source], task: str | None = None) -> Iterator[Inspection]:
         """Inspect in order, one image to a core. A bad file gets the verdict `error`, and the rest go on."""
+        threads = self.threads if isinstance(images, Sized) and len(images) == 1 else 1
 
         def inspect_one(image: Source) -> Inspection:
             try:
-                return self._inspector(1).inspect(image, task)
+                return self._inspector(threads).inspect(image, task)
             except ImageError as error:
                 return Inspection("error", image=path_of(image), task=task, error=str(error))
 
@@ -141,9 +142,7 @@ class Station:
             manifest = stored.manifest()
             gone = manifest.product(task)
             rest = tuple(product for product in manifest.products if product is not gone)
-            stored.save(
-                manifest.model_copy(update={"products": rest, "models": manifest.models if rest else None})
-            )
+            stored.save(manifest.model_copy(update={"products": rest, "models": manifest.models if rest else None}))
 
     def _inspector(self, threads: int) -> Inspector:
         with self._lock, reading(self.home) as stored:
@@ -155,11 +154,7 @@ class Station:
 
 
 def _check_name(task: str) -> None:
-    if (
-        not task.strip()
-        or len(task) > MAX_NAME_LENGTH
-        or any(unicodedata.category(c) in ("Cc", "Cs") for c in task)
-    ):
+    if not task.strip() or len(task) > MAX_NAME_LENGTH or any(unicodedata.category(c) in ("Cc", "Cs") for c in task):
         raise EdgeCladError(f"{task!r} cannot name a task: use 1 to {MAX_NAME_LENGTH} printable characters")
 
 
@@ -167,9 +162,7 @@ def _with_budget(manifest: Manifest, budget: int | str | None) -> Manifest:
     return manifest if budget is None else manifest.model_copy(update={"budget_bytes": parse_size(budget)})
 
 
-def _choose_settings(
-    models: Models | None, preset: str | None, changes: Mapping[str, Any]
-) -> tuple[str, Settings]:
+def _choose_settings(models: Models | None, preset: str | None, changes: Mapping[str, Any]) -> tuple[str, Settings]:
     if models is None:
         preset = DEFAULT_PRESET if preset is None else preset
         return preset, preset_settings(preset).changed(changes)

@@ -60,10 +60,7 @@ def test_set_refuses_what_makes_no_sense(tiny, options):
 def test_two_names_for_one_part_do_not_reject_each_other(station):
     station.learn("spare gear", photos(0, 40))
     for name in ("gear", "spare gear"):
-        assert (
-            sum(result.verdict == "good" for result in station.inspect_many(photos(0, 10, start=500), name))
-            >= 9
-        )
+        assert sum(result.verdict == "good" for result in station.inspect_many(photos(0, 10, start=500), name)) >= 9
 
 
 def test_real_bottles(real_photos):

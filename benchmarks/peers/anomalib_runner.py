@@ -30,9 +30,7 @@ def preprocess(bgr: Any) -> Any:
     while min(bgr.shape[:2]) >= 2 * SIDE_PX:
         bgr = cv2.resize(bgr, None, fx=0.5, fy=0.5)
     rgb = cv2.resize(bgr, (SIDE_PX, SIDE_PX), interpolation=cv2.INTER_AREA)[..., ::-1].transpose(2, 0, 1)
-    mean, deviation = np.array([[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]], np.float32)[
-        ..., None, None
-    ]
+    mean, deviation = np.array([[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]], np.float32)[..., None, None]
     return np.ascontiguousarray((rgb - mean) / deviation)[None]
 
 
@@ -45,9 +43,7 @@ def learn(name: str, folder: str, out: str) -> None:
 
     def batches(paths: list[Path]) -> Any:
         for start in range(0, len(paths), 8):
-            yield torch.from_numpy(
-                np.concatenate([preprocess(cv2.imread(str(p))) for p in paths[start : start + 8]])
-            )
+            yield torch.from_numpy(np.concatenate([preprocess(cv2.imread(str(p))) for p in paths[start : start + 8]]))
 
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
@@ -60,10 +56,7 @@ def learn(name: str, folder: str, out: str) -> None:
         for batch in batches(sorted(Path(folder).glob("train/good/*"))):
             model(batch)
         model.fit() if name == "padim" else model.subsample_embedding(0.01)
-        learn_s, peak_bytes = (
-            time.perf_counter() - started,
-            resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
-        )
+        learn_s, peak_bytes = (time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
         model.eval()
         paths = sorted(Path(folder).glob("test/*/*"))
         results = [model(batch) for batch in batches(paths)]

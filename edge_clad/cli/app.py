@@ -27,8 +27,7 @@ app = typer.Typer(
 )
 
 Home = Annotated[
-    Path | None,
-    typer.Option(help="The station's folder. Default: EDGE_CLAD_HOME, else the user's data folder."),
+    Path | None, typer.Option(help="The station's folder. Default: EDGE_CLAD_HOME, else the user's data folder.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
 Budget = Annotated[str | None, typer.Option(metavar="SIZE", help="The replay store's limit, such as 8MiB.")]
@@ -59,23 +58,17 @@ def learn(
     context: typer.Context,
     task: Task,
     images: Annotated[
-        list[Path] | None,
-        typer.Argument(help="Photos of good parts, or folders. Default: ./NAME, else ./data/NAME."),
+        list[Path] | None, typer.Argument(help="Photos of good parts, or folders. Default: ./NAME, else ./data/NAME.")
     ] = None,
-    preset: Annotated[
-        str | None, typer.Option(help="fast, balanced (the default), accurate or paper.")
-    ] = None,
+    preset: Annotated[str | None, typer.Option(help="fast, balanced (the default), accurate or paper.")] = None,
     replay: Annotated[str | None, typer.Option(help="How samples are stored: webp, raw or scale.")] = None,
     budget: Budget = None,
     tiles: Annotated[
         int | None, typer.Option(help="Inspect this product in so many tiles along its longer side.")
     ] = None,
-    config: Annotated[
-        Path | None, typer.Option(help="A TOML file of settings that change the preset's.")
-    ] = None,
+    config: Annotated[Path | None, typer.Option(help="A TOML file of settings that change the preset's.")] = None,
     backbone: Annotated[
-        str | None,
-        typer.Option(help="The backbone's folder or hub name. Default: EDGE_CLAD_BACKBONE, else DINOv2."),
+        str | None, typer.Option(help="The backbone's folder or hub name. Default: EDGE_CLAD_BACKBONE, else DINOv2.")
     ] = None,
     home: Home = None,
 ) -> None:
@@ -112,9 +105,7 @@ def inspect(
     ] = None,
     as_json: Json = False,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write heat-map overlays here.")] = None,
-    maps: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write raw maps here, as float32 .npy.")
-    ] = None,
+    maps: Annotated[Path | None, typer.Option(metavar="DIR", help="Write raw maps here, as float32 .npy.")] = None,
     home: Home = None,
 ) -> None:
     """Give each part's verdict. Exits 0 if all are good, 1 for a defect or an unknown part, 2 for an error.
@@ -126,9 +117,7 @@ def inspect(
     for result, written in Outputs(out, maps).write_all(
         station.inspect_many(expand_folders(images), task), station.threads
     ):
-        terminal.say(
-            json.dumps(result.as_dict() | written) if as_json else terminal.describe(result, written)
-        )
+        terminal.say(json.dumps(result.as_dict() | written) if as_json else terminal.describe(result, written))
         status = max(status, EXIT_STATUS[result.verdict])
     raise typer.Exit(status)
 
@@ -172,15 +161,12 @@ def evaluate(
 def set_(
     context: typer.Context,
     budget: Budget = None,
-    task: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The product whose threshold changes.")
-    ] = None,
+    task: Annotated[str | None, typer.Option(metavar="NAME", help="The product whose threshold changes.")] = None,
     threshold: Annotated[
         float | None, typer.Option(help="Reject above this score. A typical good part scores 1.")
     ] = None,
     false_rejects: Annotated[
-        str | None,
-        typer.Option(metavar="RATE", help="The share of good parts that may be rejected: 0.01 or 1%."),
+        str | None, typer.Option(metavar="RATE", help="The share of good parts that may be rejected: 0.01 or 1%.")
     ] = None,
     home: Home = None,
 ) -> None:

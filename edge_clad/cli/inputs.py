@@ -26,9 +26,7 @@ def default_folder(task: str) -> Path:
 def expand_folders(paths: Iterable[str]) -> list[str]:
     """A folder with no images stays in the list, and so gets an `error` line like any bad input."""
     return [
-        os.fspath(image)
-        for path in paths
-        for image in (list_images(Path(path)) if os.path.isdir(path) else None) or [path]
+        image for path in paths for image in (os.path.isdir(path) and [*map(str, list_images(Path(path)))]) or [path]
     ]
 
 

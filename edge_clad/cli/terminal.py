@@ -37,9 +37,7 @@ def describe(result: Inspection, written: Mapping[str, str | None]) -> str:
         parts.append(f"but this is {result.recognised or 'no known product'}")
     parts.append(f"score {result.score:.2f} (threshold {result.threshold:.2f})")
     if result.regions:
-        boxes = [
-            f"{each.width}x{each.height} at ({each.x}, {each.y})" for each in result.regions[:_SHOWN_REGIONS]
-        ]
+        boxes = [f"{each.width}x{each.height} at ({each.x}, {each.y})" for each in result.regions[:_SHOWN_REGIONS]]
         more = len(result.regions) - len(boxes)
         parts.append("regions: " + ", ".join(boxes) + (f" and {more} more" if more else ""))
     return "  ".join([*parts, *(f"-> {path}" for path in written.values() if path)])
@@ -51,14 +49,10 @@ def show_lesson(lesson: Lesson) -> None:
     say(
         f"Threshold {task.threshold:.2f} ({_aim(task)}), from {task.calibration_photos} photos that training never saw."
     )
-    say(
-        f"Those alone show, with 95% confidence, that at most {task.false_rejects_at_most:.0%} of good parts will be rejected."
-    )
+    say(f"Those alone show, with 95% confidence, a false-reject rate of at most {task.false_rejects_at_most:.0%}.")
     if task.calibration_photos < _ENOUGH_CALIBRATION_PHOTOS:
         say("A threshold from so few is a rough guess: learn again with more photos, 100 or more in all.")
-    say(
-        f"One cell of the detector covers {lesson.patch_px:.0f} source pixels across. For far smaller defects, use --tiles."
-    )
+    say(f"One patch covers {lesson.patch_px:.0f} source pixels across. For far smaller defects, use --tiles.")
 
 
 def show_status(status: Status) -> None:
@@ -97,10 +91,7 @@ def show_evaluation(evaluation: Evaluation) -> None:
         ]
 
     rows = [*evaluation.tasks, *([evaluation.overall] if len(evaluation.tasks) > 1 else [])]
-    _table(
-        ("Task", "Pixel F1", "Pixel AP", "AUPRO", "Image AUROC", "False rejects", "Missed defects"),
-        map(row, rows),
-    )
+    _table(("Task", "Pixel F1", "Pixel AP", "AUPRO", "Image AUROC", "False rejects", "Missed defects"), map(row, rows))
     if evaluation.not_learned:
         say(f"Not learned, so left out: {', '.join(evaluation.not_learned)}")
 
@@ -144,9 +135,7 @@ def _aim(task: TaskStatus) -> str:
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     from rich import box, console, table
 
-    grid = table.Table(
-        *(table.Column(title, overflow="fold") for title in header), box=box.SIMPLE_HEAD, pad_edge=False
-    )
+    grid = table.Table(*(table.Column(title, overflow="fold") for title in header), box=box.SIMPLE_HEAD, pad_edge=False)
     for row in rows:
         grid.add_row(*row)
     console.Console(markup=False, emoji=False, highlight=False).print(grid)

@@ -22,28 +22,21 @@ class LabelledPhoto:
         """At the metrics' size. Any colour but black marks a defect."""
         if self.mask_path is None:
             return np.zeros((SIDE_PX, SIDE_PX), bool)
-        marked = np.atleast_3d(decode_file(self.mask_path)).any(axis=2).astype(np.float32)
+        marked = np.asarray(np.atleast_3d(decode_file(self.mask_path)).any(axis=2), np.float32)
         return cv2.resize(marked, (SIDE_PX, SIDE_PX), interpolation=cv2.INTER_AREA) >= 0.5
 
 
 def product_folders(dataset: Path) -> list[Path]:
-    folders = (
-        [dataset] if (dataset / "test").is_dir() else sorted(path.parent for path in dataset.glob("*/test"))
-    )
+    folders = [dataset] if (dataset / "test").is_dir() else sorted(path.parent for path in dataset.glob("*/test"))
     if not folders:
-        raise EdgeCladError(
-            f"{dataset} is not in MVTec's layout: it needs test/good and test/<kind of defect>"
-        )
+        raise EdgeCladError(f"{dataset} is not in MVTec's layout: it needs test/good and test/<kind of defect>")
     return folders
 
 
 def labelled_photos(folder: Path) -> list[LabelledPhoto]:
     """A product with no `ground_truth` folder has no masks. One that has it needs them all."""
     truth = folder / "ground_truth"
-    masks = {
-        path.relative_to(truth).with_name(path.stem.removesuffix("_mask")): path
-        for path in list_images(truth)
-    }
+    masks = {path.relative_to(truth).with_name(path.stem.removesuffix("_mask")): path for path in list_images(truth)}
     photos = []
     for path in list_images(folder / "test"):
         relative = path.relative_to(folder / "test")
@@ -52,9 +45,7 @@ def labelled_photos(folder: Path) -> list[LabelledPhoto]:
         defective = relative.parts[0].lower() != "good"
         mask_path = masks.get(relative.with_suffix("")) if defective else None
         if defective and masks and not mask_path:
-            raise EdgeCladError(
-                f"{path} has no mask: expected {truth / relative.parent / path.stem}_mask.png"
-            )
+            raise EdgeCladError(f"{path} has no mask: expected {truth / relative.parent / path.stem}_mask.png")
         photos.append(LabelledPhoto(path, defective, mask_path))
     if not photos:
         raise EdgeCladError(f"{folder / 'test'} holds no images")

@@ -21,9 +21,7 @@ class PixelMetrics(NamedTuple):
 
 def image_auroc(scores: NDArray[Any], defective: NDArray[np.bool_]) -> float:
     good = np.sort(scores[~defective])
-    below = np.searchsorted(good, scores[defective], "left") + np.searchsorted(
-        good, scores[defective], "right"
-    )
+    below = np.searchsorted(good, scores[defective], "left") + np.searchsorted(good, scores[defective], "right")
     return float(below.mean() / 2 / len(good))
 
 
@@ -35,9 +33,7 @@ def pixel_metrics(maps: NDArray[Any], masks: NDArray[np.bool_]) -> PixelMetrics:
     flagged = found + len(normal) - np.searchsorted(normal, thresholds, "left")
 
     # A pixel counts as found over all false-positive rates above its own.
-    rates = 1 - (
-        np.searchsorted(normal, flawed, "left") + np.searchsorted(normal, flawed, "right")
-    ) / 2 / len(normal)
+    rates = 1 - (np.searchsorted(normal, flawed, "left") + np.searchsorted(normal, flawed, "right")) / 2 / len(normal)
     areas = np.clip(1 - rates / _PRO_FALSE_POSITIVE_LIMIT, 0, 1)
     defects, seen = [], 0
     for mask in masks:

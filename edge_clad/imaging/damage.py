@@ -16,9 +16,7 @@ _MIN_CONTRAST = 12
 
 def smooth_noise(rng: Rng, height: int, width: int, cells: int) -> NDArray[Any]:
     """float32 of about unit spread, with features 1/`cells` of the picture across."""
-    return cv2.resize(
-        rng.standard_normal((cells, cells), np.float32), (width, height), interpolation=cv2.INTER_CUBIC
-    )
+    return cv2.resize(rng.standard_normal((cells, cells), np.float32), (width, height), interpolation=cv2.INTER_CUBIC)
 
 
 def jitter(view: Pixels, rng: Rng) -> Pixels:
@@ -31,9 +29,7 @@ def damage(view: Pixels, donor: Pixels, rng: Rng) -> tuple[Pixels, NDArray[Any]]
     """One to four defects, mostly where the view has detail, as its backdrop has little. The mask is float32."""
     height, width = view.shape[:2]
     edges = cv2.morphologyEx(
-        cv2.resize(view, (96, 96), interpolation=cv2.INTER_AREA),
-        cv2.MORPH_GRADIENT,
-        np.ones((3, 3), np.uint8),
+        cv2.resize(view, (96, 96), interpolation=cv2.INTER_AREA), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)
     )
     detail = cv2.GaussianBlur(edges.mean(axis=2), (0, 0), 3).ravel() + 1e-3
     damaged, marked = view.astype(np.float32), np.zeros((height, width), np.float32)
@@ -53,16 +49,14 @@ def _shape(centre: NDArray[Any], height: int, width: int, rng: Rng) -> NDArray[A
     radius = np.sqrt(height * width) * np.exp(rng.uniform(np.log(0.008), np.log(0.11)))
     if rng.random() < 0.25:
         heading = rng.uniform(0, 2 * np.pi)
-        strides = (np.cos(heading), np.sin(heading)) + rng.normal(0, 0.35, (6, 2))
+        strides = rng.normal((np.cos(heading), np.sin(heading)), 0.35, (6, 2))
         path = strides.cumsum(axis=0) * (radius + 8) / 2.5
         cv2.polylines(
             mask, [(path - path.mean(axis=0) + centre).astype(np.int32)], False, (1,), int(rng.integers(2, 7))
         )
     else:
         angles = np.linspace(0, 2 * np.pi, 24, endpoint=False)
-        wobble = sum(
-            rng.normal(0, 0.3 / k) * np.cos(k * angles + rng.uniform(0, 2 * np.pi)) for k in range(2, 7)
-        )
+        wobble = sum(rng.normal(0, 0.3 / k) * np.cos(k * angles + rng.uniform(0, 2 * np.pi)) for k in range(2, 7))
         rim = np.column_stack([np.cos(angles), np.sin(angles)]) * (radius * np.exp(wobble))[:, None]
         cv2.fillPoly(mask, [(rim + centre).astype(np.int32)], (1,))
     return mask
@@ -78,10 +72,7 @@ def _filling(view: NDArray[Any], donor: Pixels, centre: NDArray[Any], rng: Rng) 
         return cv2.warpAffine(donor, turn, (width, height), borderMode=cv2.BORDER_REFLECT).astype(np.float32)
     if kind < 0.55:
         cells = int(rng.integers(15, 50))
-        y, x = (
-            axis + 8 * smooth_noise(rng, height, width, cells)
-            for axis in np.indices((height, width), np.float32)
-        )
+        y, x = (axis + 8 * smooth_noise(rng, height, width, cells) for axis in np.indices((height, width), np.float32))
         return cv2.remap(view, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
     texture = sum(smooth_noise(rng, height, width, cells) * rng.uniform(0, 25) for cells in (20, 60, 150))
     substance = np.atleast_3d(texture) + rng.normal(rng.uniform(0, 255), 20, 3).astype(np.float32)

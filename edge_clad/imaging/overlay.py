@@ -17,8 +17,6 @@ def draw_overlay(image: Pixels, anomaly_map: AnomalyMap, threshold: float, outli
     opacity = np.minimum(heat * 1.5, 0.5)
     overlay = cv2.blendLinear(image, cv2.cvtColor(colours, cv2.COLOR_BGR2RGB), 1 - opacity, opacity)
     if outline:
-        edges, _ = cv2.findContours(
-            (anomaly_map > threshold).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE
-        )
+        edges, _ = cv2.findContours((anomaly_map > threshold).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         cv2.drawContours(overlay, edges, -1, (255, 255, 255), max(1, max(image.shape) // 400), cv2.LINE_AA)
     return overlay

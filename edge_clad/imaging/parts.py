@@ -32,9 +32,7 @@ class _Canvas:
         for layer, value in ((self.colour, colour), (self.height, (height,))):
             cv2.fillPoly(layer, [np.round(points).astype(np.int32)], value)
 
-    def box(
-        self, x: float, y: float, half_x: int, half_y: int, colour: tuple[float, ...], height: float
-    ) -> None:
+    def box(self, x: float, y: float, half_x: int, half_y: int, colour: tuple[float, ...], height: float) -> None:
         self.shape(np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * (half_x, half_y) + (x, y), colour, height)
 
     def lit(self) -> NDArray[Any]:
@@ -61,14 +59,13 @@ class Part:
         changed = (np.abs(picture - good).max(axis=2) > 12).astype(np.uint8)
 
         pose = cv2.getRotationMatrix2D((_MIDDLE, _MIDDLE), rng.uniform(-3, 3), 1.0)
-        pose[:, 2] += rng.uniform(-6, 6, 2)
+        pose[:, 2] = pose[:, 2] + rng.uniform(-6, 6, 2)
         picture, changed = (
             cv2.warpAffine(each, pose, (SIDE_PX, SIDE_PX), borderMode=cv2.BORDER_REPLICATE)
             for each in (picture, changed)
         )
         lamp = rng.uniform(0.95, 1.05) + sum(
-            strength * smooth_noise(rng, SIDE_PX, SIDE_PX, cells)
-            for cells, strength in ((3, 0.02), (200, 0.015))
+            strength * smooth_noise(rng, SIDE_PX, SIDE_PX, cells) for cells, strength in ((3, 0.02), (200, 0.015))
         )
         photo = cv2.GaussianBlur(picture, (0, 0), 0.7) * np.atleast_3d(lamp) + 1.5 * rng.standard_normal(
             picture.shape, np.float32
@@ -106,18 +103,11 @@ def _board(design: int, missing: int | None) -> _Canvas:
     mat, tin, chip = (205.0, 205.0, 200.0), (196.0, 198.0, 204.0), (38.0, 38.0, 42.0)
     canvas = _Canvas(mat)
     canvas.box(_MIDDLE, _MIDDLE, 220, 190, _colour(hue, 0.8, 100), 5)
-    places = [
-        (_MIDDLE + 80 * i, _MIDDLE + 70 * j)
-        for i in range(-2, 3)
-        for j in range(-2, 3)
-        if 2 in (abs(i), abs(j))
-    ]
+    places = [(_MIDDLE + 80 * i, _MIDDLE + 70 * j) for i in range(-2, 3) for j in range(-2, 3) if 2 in (abs(i), abs(j))]
     for index, (x, y) in enumerate(places):
         start = (_MIDDLE + (x - _MIDDLE) // 4, _MIDDLE + (y - _MIDDLE) // 4)
         bend = (x, (y + start[1]) // 2) if layout.random() < 0.5 else ((x + start[0]) // 2, y)
-        cv2.polylines(
-            canvas.colour, [np.array([start, bend, (x, y)], np.int32)], False, _colour(hue, 0.7, 150), 4
-        )
+        cv2.polylines(canvas.colour, [np.array([start, bend, (x, y)], np.int32)], False, _colour(hue, 0.7, 150), 4)
         half_x, half_y = (13, 8) if layout.random() < 0.6 else (8, 13)
         body = (chip, (176.0, 132.0, 84.0), (226.0, 178.0, 60.0))[layout.integers(3)]
         for end in (-3, 3):
@@ -146,6 +136,4 @@ def _mark(picture: NDArray[Any], defect: Defect, rng: Rng) -> NDArray[Any]:
         for x, y in centre + rng.normal(0, 6, (5, 2)):
             cv2.circle(opacity, (int(x), int(y)), int(rng.integers(5, 12)), (0.85,), cv2.FILLED)
         colour = (84, 40, 18)
-    return picture + cv2.GaussianBlur(opacity, (0, 0), 1)[..., None] * (
-        np.array(colour, np.float32) - picture
-    )
+    return picture + cv2.GaussianBlur(opacity, (0, 0), 1)[..., None] * (np.array(colour, np.float32) - picture)

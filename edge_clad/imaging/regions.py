@@ -25,9 +25,7 @@ class Region:
 
 def find_regions(anomaly_map: AnomalyMap, threshold: float, height: int, width: int) -> tuple[Region, ...]:
     """The worst region first. The map may be coarser than the `height` x `width` photo that it covers."""
-    contours, _ = cv2.findContours(
-        (anomaly_map > threshold).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
-    )
+    contours, _ = cv2.findContours((anomaly_map > threshold).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     rows, columns = anomaly_map.shape
     regions = []
     for x, y, w, h in map(cv2.boundingRect, contours):

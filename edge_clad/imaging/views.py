@@ -44,9 +44,7 @@ def tile_windows(height: int, width: int, tiles: int) -> list[Window]:
     def spans(length: int) -> list[slice]:
         size = min(side, length)
         count = math.ceil((length - size) / (size * (1 - TILE_OVERLAP))) + 1
-        return [
-            slice(start, start + size) for start in np.linspace(0, length - size, count).round().astype(int)
-        ]
+        return [slice(start, start + size) for start in np.linspace(0, length - size, count).round().astype(int)]
 
     return [(rows, columns) for rows in spans(height) for columns in spans(width)]
 

@@ -51,6 +51,4 @@ class Inspection:
     def as_dict(self) -> dict[str, Any]:
         """What `inspect --json` prints."""
         keys = ("image", "task", "recognised", "verdict", "score", "threshold", "latency_ms", "error")
-        return {key: getattr(self, key) for key in keys} | {
-            "regions": [asdict(region) for region in self.regions]
-        }
+        return {key: getattr(self, key) for key in keys} | {"regions": [asdict(region) for region in self.regions]}

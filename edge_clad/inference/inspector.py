@@ -96,15 +96,11 @@ class Inspector:
             return _Reading(product, anomaly_map / product.unit, score / product.unit)
 
         readings = [read_as(product) for product in candidates]
-        best = min(
-            readings, key=lambda each: each.score / (_BENEFIT_OF_DOUBT if each.product is expected else 1)
-        )
+        best = min(readings, key=lambda each: each.score / (_BENEFIT_OF_DOUBT if each.product is expected else 1))
         recognised = best.product.name if known and not is_blank(view) else None
         if expected is None:
             return best, recognised
-        return next((each for each in readings if each.product is expected), None) or read_as(
-            expected
-        ), recognised
+        return next((each for each in readings if each.product is expected), None) or read_as(expected), recognised
 
 
 def path_of(source: Source) -> str | None:

@@ -37,7 +37,5 @@ class Recogniser:
         if not within:
             return [self._owners[int(distances.argmin())]], False
         limit = _RIVAL_RATIO * distances[within[0]]
-        rivals = {
-            self._owners[index].name: self._owners[index] for index in within if distances[index] <= limit
-        }
+        rivals = {self._owners[index].name: self._owners[index] for index in within if distances[index] <= limit}
         return list(rivals.values())[:_MAX_CANDIDATES], True

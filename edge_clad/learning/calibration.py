@@ -1,12 +1,12 @@
 """Set and keep each product's scale of scores, always through the graphs that will inspect."""
 
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from edge_clad.imaging.files import Pixels, read_image
-from edge_clad.inference.graphs import Encoder, Network, load_adapter
+from edge_clad.inference.graphs import Encoder, Floats, Network, load_adapter
 from edge_clad.inference.recognition import fit_look
 from edge_clad.inference.scoring import encode_tiles, map_score, score_tiles
 from edge_clad.learning.photos import Batch, Photo
@@ -33,37 +33,46 @@ class Calibrator:
         views = [photo.view for photo in (batch.training + batch.check)[:_LOOK_PHOTOS]]
         return fit_look([each.descriptor for each in ordered_map(self._encoder, views, self._bench.threads)])
 
-    def scores(self, photos: Sequence[Photo], network: Digest, adapter: Digest, tiles: int) -> list[float]:
+    def scores(self, photos: Sequence[Photo], network: Digest, adapter: Digest, tiles: int) -> dict[str, float]:
         """Of originals, since a stored copy scores differently from a camera's frame."""
         run, weights = self._network(network), self._adapter(adapter)
 
-        def score(photo: Photo) -> float:
+        def score(photo: Photo) -> tuple[str, float]:
             image = read_image(photo.source)
             features = encode_tiles(image, tiles, self._encoder, self._bench.settings)
-            return score_tiles(
-                features, lambda tile: run(tile, weights), image.shape[0], image.shape[1], tiles
-            )[1]
+            _, raw = score_tiles(features, partial(run, adapter=weights), image.shape[0], image.shape[1], tiles)
+            return photo.fingerprint, raw
 
-        return self._bench.each("Calibrating", score, photos)
+        return dict(self._bench.stream("Calibrating", score, photos))
 
-    def moved(
-        self, product: Product, checks: Iterable[Pixels], network: Digest, adapter: Digest, guard: bool
-    ) -> Product:
-        """The product on a newer network, its unit moved by as much as the scores of its check samples moved."""
-        versions = [
-            (self._network(n), self._adapter(a))
-            for n, a in ((product.network, product.adapter), (network, adapter))
-        ]
-
-        def log_ratio(view: Pixels) -> float:
-            features = self._encoder(view).features
-            before, after = (map_score(run(features, weights)) for run, weights in versions)
-            return float(np.log(after / before))
-
-        ratios = np.array(list(ordered_map(log_ratio, checks, self._bench.threads)))
-        rise = float(np.exp(ratios.mean())) if len(ratios) else 1.0
-        if guard and not (len(ratios) > 1 and rise <= _MAX_RISE and ratios.std() <= _MAX_SCATTER):
+    def carried_over(self, product: Product, checks: Iterable[Pixels], network: Digest) -> Product:
+        """Another product on the new network, or as it was if the guard objects."""
+        ratios = self._log_ratios(product, checks, network, product.adapter)
+        if not len(ratios):
             return product
-        return product.model_copy(
-            update={"network": network, "adapter": adapter, "unit": product.unit * rise}
-        )
+        rise = float(np.exp(ratios.mean()))
+        holds = len(ratios) > 1 and rise <= _MAX_RISE and ratios.std() <= _MAX_SCATTER
+        if self._bench.settings.guard and not holds:
+            return product
+        return product.model_copy(update={"network": network, "unit": product.unit * rise})
+
+    def relearned(self, product: Product, checks: Iterable[Pixels], network: Digest, adapter: Digest) -> Product:
+        """A known product with its new adapter.
+
+        It has just been trained on stored copies, so copies now score lower where originals do not.
+        A fall in their scores is therefore not believed.
+        """
+        ratios = self._log_ratios(product, checks, network, adapter)
+        rise = max(1.0, float(np.exp(ratios.mean()))) if len(ratios) else 1.0
+        return product.model_copy(update={"network": network, "adapter": adapter, "unit": product.unit * rise})
+
+    def _log_ratios(self, product: Product, checks: Iterable[Pixels], network: Digest, adapter: Digest) -> Floats:
+        """How the score of each stored check sample changes from the product's present models to these."""
+        before = partial(self._network(product.network), adapter=self._adapter(product.adapter))
+        after = partial(self._network(network), adapter=self._adapter(adapter))
+
+        def ratio(view: Pixels) -> float:
+            features = self._encoder(view).features
+            return map_score(after(features)) / map_score(before(features))
+
+        return np.log(list(ordered_map(ratio, checks, self._bench.threads)))

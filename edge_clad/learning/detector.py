@@ -10,7 +10,7 @@ class Detector(Protocol):
     """One network for all products. It is exported as two graphs: see `inference.graphs`."""
 
     def learn(self, task: str, views: Sequence[Pixels], replay: Mapping[str, Sequence[Pixels]]) -> None:
-        """Learn `task` from its views while replaying known products, of which it may be one."""
+        """Learn `task` from its views, which come in random order, while replaying the other products."""
         ...
 
     def export(self, task: str, view: Pixels) -> tuple[bytes, bytes]:

@@ -72,9 +72,7 @@ def require_parity(name: str, exported: Floats, reference: Tensor) -> None:
 
 
 def save_weights(module: nn.Module) -> bytes:
-    return safetensors.torch.save(
-        {name: weight.cpu().contiguous() for name, weight in module.state_dict().items()}
-    )
+    return safetensors.torch.save({name: weight.cpu().contiguous() for name, weight in module.state_dict().items()})
 
 
 def load_weights(module: nn.Module, data: bytes) -> None:

@@ -27,14 +27,17 @@ class Memory:
         if self._restorer:
             self._codec = ScaleCodec(bench.settings.thumbnail_px, self._restorer.restore)
 
-    def recall(self, role: Role, total: int) -> Recalled:
-        """About `total` samples at random, an equal number of each product, so that a `learn` costs the same however many there are."""
-        count = max(_MIN_RECALLED, total // max(1, len(self._stored))) if total else 0
+    def recall(self, role: Role, total: int, task: str) -> Recalled:
+        """At random: `total` of `task`, and about `total` of the others together.
+
+        So more products do not make a `learn` dearer.
+        """
+        share = max(_MIN_RECALLED, total // max(1, len(self._stored.keys() - {task})))
         recalled = {}
         for product, samples in self._stored.items():
             of_role = [sample for sample in samples if sample.role == role]
-            chosen = [of_role[index] for index in self._bench.rng.permutation(len(of_role))[:count]]
-            recalled[product] = {sample: self._codec.decode(sample.data) for sample in chosen}
+            order = self._bench.rng.permutation(len(of_role))[: total if product == task else min(share, total)]
+            recalled[product] = {of_role[index]: self._codec.decode(of_role[index].data) for index in order}
         return recalled
 
     def admit(self, task: str, batch: Batch, budget_bytes: int) -> list[Sample]:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from edge_clad.errors import EdgeCladError, ImageError
@@ -11,6 +12,7 @@ from edge_clad.imaging.views import is_blank, tile_windows
 from edge_clad.inference.graphs import make_view
 from edge_clad.inference.inspector import path_of
 from edge_clad.learning.workbench import Workbench
+from edge_clad.storage.manifest import Product
 
 MIN_PHOTOS = 5
 _MAX_CHECK_PHOTOS = 32
@@ -19,6 +21,7 @@ _MAX_CHECK_PHOTOS = 32
 class Photo(NamedTuple):
     source: Source
     view: Pixels
+    fingerprint: str
 
 
 @dataclass(frozen=True)
@@ -30,48 +33,51 @@ class Batch:
     check_views: list[Pixels]
 
 
-def read_batch(sources: Sequence[Source], tiles: int, is_new: bool, bench: Workbench) -> Batch:
+def read_batch(sources: Sequence[Source], tiles: int, known: Product | None, bench: Workbench) -> Batch:
     """Every file is read, so a bad one is found before any training."""
     settings = bench.settings
 
+    def as_photo(source: Source, image: Pixels) -> Photo:
+        view = make_view(image, settings)
+        return Photo(source, view, hashlib.sha256(b"%d:" % settings.seed + view.tobytes()).hexdigest()[:12])
+
     def read(source: Source) -> Photo:
-        view = make_view(read_image(source), settings)
-        if is_blank(view):
+        photo = as_photo(source, read_image(source))
+        if is_blank(photo.view):
             raise ImageError(f"{path_of(source) or 'one of the arrays'} is blank: leave it out")
-        return Photo(source, view)
+        return photo
 
     def cut(photo: Photo) -> list[Photo]:
         image = read_image(photo.source)
-        return [
-            Photo(photo.source, make_view(image[each], settings))
-            for each in tile_windows(image.shape[0], image.shape[1], tiles)
-        ]
+        return [as_photo(photo.source, image[window]) for window in tile_windows(image.shape[0], image.shape[1], tiles)]
 
     def views(photos: list[Photo], limit: int) -> list[Pixels]:
         if tiles > 1:
-            pieces = bench.stream("Cutting tiles", cut, photos)
-            photos = _sample((tile for piece in pieces for tile in piece), limit, settings.seed)
+            photos = _sample(chain.from_iterable(bench.stream("Cutting tiles", cut, photos)), limit)
         return [photo.view for photo in photos]
 
-    photos = _sample(bench.stream("Reading photos", read, sources), settings.max_photos, settings.seed)
-    if len(photos) < (needed := MIN_PHOTOS if is_new else 1):
-        raise EdgeCladError(
-            f"learning needs at least {needed} different photos of good parts, and got {len(photos)}"
-        )
-    held_out = min(max(2, len(photos) // 5), _MAX_CHECK_PHOTOS, len(photos) // 2)
-    check, training = photos[:held_out], photos[held_out:]
+    photos = _sample(bench.stream("Reading photos", read, sources), settings.max_photos)
+    if len(photos) < (needed := 1 if known else MIN_PHOTOS):
+        raise EdgeCladError(f"learning needs at least {needed} different photos of good parts, and got {len(photos)}")
+    count = min(max(2, len(photos) // 5), _MAX_CHECK_PHOTOS, len(photos) // 2)
+    # A folder is often given again with more photos in it. What was set aside before stays aside.
+    aside = {photo.fingerprint for photo in photos[:count]}.union(known.good_scores if known else ())
+    check = [photo for photo in photos if photo.fingerprint in aside]
+    training = [photo for photo in photos if photo.fingerprint not in aside]
+    if not training:
+        raise EdgeCladError("these photos already serve to set this product's threshold: give other photos too")
     return Batch(training, check, views(training, settings.max_photos), views(check, _MAX_CHECK_PHOTOS))
 
 
-def _sample(photos: Iterable[Photo], limit: int, seed: int) -> list[Photo]:
-    """The photos whose pixels hash lowest, in that order.
+def _sample(photos: Iterable[Photo], limit: int) -> list[Photo]:
+    """The photos with the lowest fingerprints, in that order.
 
     It is a fair random sample that never holds more than `limit`. It drops copies, which would leak
     from training into calibration, and does not depend on the files' names or order.
     """
-    kept: dict[bytes, Photo] = {}
+    kept: dict[str, Photo] = {}
     for photo in photos:
-        kept[hashlib.sha256(b"%d:" % seed + photo.view.tobytes()).digest()] = photo
+        kept[photo.fingerprint] = photo
         if len(kept) > limit:
             del kept[max(kept)]
     return [kept[key] for key in sorted(kept)]

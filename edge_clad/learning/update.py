@@ -28,6 +28,7 @@ from edge_clad.storage.manifest import Digest, Manifest, Models, Product
 _CHECK_VIEWS = 48
 _MAX_GOOD_SCORES = 256
 _MAX_LOOKS = 16
+_MAX_REPEATS = 6
 
 
 @dataclass(frozen=True)
@@ -43,45 +44,40 @@ class Order:
 def learn_product(
     stored: Writer, manifest: Manifest, order: Order, threads: int, progress: Progress
 ) -> tuple[int, float]:
-    """Returns the number of photos used, and the source pixels across one cell of the detector."""
+    """Returns the number of photos used, and the source pixels across one patch."""
     task, settings, before = order.task, order.settings, manifest.models
     known = next((product for product in manifest.products if product.name == task), None)
     tiles = order.tiles or (known.tiles if known else 1)
     if known and tiles != known.tiles:
-        raise EdgeCladError(
-            f"{task!r} was learned with --tiles {known.tiles}: to change that, forget it first"
-        )
+        raise EdgeCladError(f"{task!r} was learned with --tiles {known.tiles}: to change that, forget it first")
     bench = _workbench(settings, sum(product.photos for product in manifest.products), threads, progress)
 
-    batch = read_batch(order.photos, tiles, known is None, bench)
+    batch = read_batch(order.photos, tiles, known, bench)
     samples = {product.name: stored.samples(product.name) for product in manifest.products}
     memory = Memory(samples, stored.blob(before.restorer) if before and before.restorer else None, bench)
     admitted = {task: memory.admit(task, batch, manifest.budget_bytes)}
-    allot(
-        {name: [len(each.data) for each in ranked] for name, ranked in (samples | admitted).items()},
-        manifest.budget_bytes,
-    )
-    replay, checks = memory.recall("replay", settings.replay_images), memory.recall("check", _CHECK_VIEWS)
+    sizes = {name: [len(sample.data) for sample in ranked] for name, ranked in (samples | admitted).items()}
+    allot(sizes, manifest.budget_bytes)  # Refuses a budget that is too small now, not after the training.
+    replay, checks = memory.recall("replay", settings.replay_images, task), memory.recall("check", _CHECK_VIEWS, task)
 
-    encoder_id, float_id = (
-        (before.encoder, before.float_encoder) if before else _add_encoders(stored, order, batch, bench)
-    )
+    encoder_id, float_id = _encoders(stored, before, order, batch, bench)
     encoder = Encoder(stored.blob(encoder_id), threads=1)
     detector = _open_detector(stored, manifest, encoder, bench)
-    detector.learn(task, batch.training_views, {name: list(views.values()) for name, views in replay.items()})
+    replayed = {name: list(views.values()) for name, views in replay.items()}
+    detector.learn(task, _mixed(batch.training_views, replayed.pop(task, []), bench), replayed)
     network, adapter = map(stored.add_blob, detector.export(task, batch.training_views[0]))
     restorer = memory.train_restorer(batch.training_views, replay)
     checkpoint = stored.add_blob(detector.checkpoint())
-    del detector, replay
+    del detector, replay, replayed
 
     calibrator = Calibrator(stored, encoder, bench)
     others = [product for product in manifest.products if product is not known]
     products = [
-        calibrator.moved(product, checks[product.name].values(), network, product.adapter, settings.guard)
+        calibrator.carried_over(product, checks[product.name].values(), network)
         for product in tracked(others, "Checking known products", len(others), progress)
     ]
     if known:
-        known = calibrator.moved(known, checks[task].values(), network, adapter, guard=False)
+        known = calibrator.relearned(known, checks[task].values(), network, adapter)
     products.append(_calibrated(task, known, batch, tiles, network, adapter, calibrator))
 
     models = Models(
@@ -94,21 +90,30 @@ def learn_product(
         restorer=stored.add_blob(restorer) if restorer else None,
     )
     stored.save(manifest.model_copy(update={"models": models}).with_products(products), admitted)
-    return len(batch.training) + len(batch.check), _patch_px(
-        read_image(batch.training[0].source), tiles, settings
-    )
+    return len(batch.training) + len(batch.check), _patch_px(read_image(batch.training[0].source), tiles, settings)
 
 
 def _workbench(settings: Settings, photos_so_far: int, threads: int, progress: Progress) -> Workbench:
     rng = np.random.default_rng([settings.seed, photos_so_far])
     torch.manual_seed(int(rng.integers(2**31)))
     torch.set_num_threads(threads)
-    return Workbench(
-        settings, rng, torch.device("cuda" if torch.cuda.is_available() else "cpu"), threads, progress
-    )
+    return Workbench(settings, rng, torch.device("cuda" if torch.cuda.is_available() else "cpu"), threads, progress)
 
 
-def _add_encoders(stored: Writer, order: Order, batch: Batch, bench: Workbench) -> tuple[Digest, Digest]:
+def _mixed(new: list[Pixels], old: list[Pixels], bench: Workbench) -> list[Pixels]:
+    """A known product's new and replayed views. A handful of new ones are repeated, lest they be drowned."""
+    if not old:
+        return new
+    views = new * min(max(1, len(old) // len(new)), _MAX_REPEATS) + old
+    return [views[index] for index in bench.rng.permutation(len(views))]
+
+
+def _encoders(
+    stored: Writer, before: Models | None, order: Order, batch: Batch, bench: Workbench
+) -> tuple[Digest, Digest]:
+    """The one in use and the float one. The first `learn` builds them."""
+    if before:
+        return before.encoder, before.float_encoder
     if order.settings.detector == "pixels":
         digest = stored.add_blob(build_pixel_encoder(batch.training_views[0]))
         return digest, digest
@@ -127,13 +132,7 @@ def _open_detector(stored: Writer, manifest: Manifest, encoder: Encoder, bench: 
 
 
 def _calibrated(
-    task: str,
-    known: Product | None,
-    batch: Batch,
-    tiles: int,
-    network: Digest,
-    adapter: Digest,
-    calibrator: Calibrator,
+    task: str, known: Product | None, batch: Batch, tiles: int, network: Digest, adapter: Digest, calibrator: Calibrator
 ) -> Product:
     """A known product keeps its earlier scores and looks beside the new, so that its old batches stay good."""
     scores = calibrator.scores(batch.check, network, adapter, tiles)
@@ -144,15 +143,14 @@ def _calibrated(
         looks=(),
         network=network,
         adapter=adapter,
-        unit=geometric_mean(scores),
-        good_scores=(),
+        unit=geometric_mean(scores.values()),
+        good_scores={},
     )
+    good_scores = product.good_scores | {key: score / product.unit for key, score in scores.items()}
     changes = {
         "photos": product.photos + len(batch.training) + len(batch.check),
         "looks": (*product.looks, calibrator.look(batch))[-_MAX_LOOKS:],
-        "good_scores": (*product.good_scores, *(score / product.unit for score in scores))[
-            -_MAX_GOOD_SCORES:
-        ],
+        "good_scores": dict(list(good_scores.items())[-_MAX_GOOD_SCORES:]),
     }
     return product.model_copy(update=changes)
 

@@ -61,9 +61,7 @@ class ScaleCodec:
     restore: Callable[[Pixels], Pixels]
 
     def encode(self, view: Pixels) -> bytes:
-        return _SHAPE.pack(*view.shape[:2]) + RawCodec().encode(
-            resize(view, self.thumbnail_px, self.thumbnail_px)
-        )
+        return _SHAPE.pack(*view.shape[:2]) + RawCodec().encode(resize(view, self.thumbnail_px, self.thumbnail_px))
 
     def thumbnail(self, data: bytes) -> Pixels:
         return RawCodec().decode(data[_SHAPE.size :])

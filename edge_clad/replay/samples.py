@@ -21,12 +21,9 @@ class Sample:
 def rank(*batches: Sequence[Sample]) -> list[Sample]:
     """Order a product's samples so that eviction from the end leaves some of each role and batch."""
     batches_by_role = [
-        [[sample for sample in batch if sample.role == role] for batch in batches]
-        for role in ("replay", "check")
+        [[sample for sample in batch if sample.role == role] for batch in batches] for role in ("replay", "check")
     ]
-    ranked, checks = (
-        list(dict.fromkeys(filter(None, chain(*zip_longest(*lists))))) for lists in batches_by_role
-    )
+    ranked, checks = (list(dict.fromkeys(filter(None, chain(*zip_longest(*lists))))) for lists in batches_by_role)
     for index, check in enumerate(checks[:MAX_CHECK_SAMPLES]):
         ranked.insert(1 + index * (_REPLAY_PER_CHECK + 1), check)
     return ranked

@@ -62,16 +62,12 @@ class Reader:
     def sample_sizes(self) -> dict[str, list[int]]:
         sizes: dict[str, list[int]] = {}
         if not self._is_new:
-            for product, size in self._sql(
-                "SELECT product, length(data) FROM samples ORDER BY product, rank"
-            ):
+            for product, size in self._sql("SELECT product, length(data) FROM samples ORDER BY product, rank"):
                 sizes.setdefault(product, []).append(size)
         return sizes
 
     def _damaged(self, part: str) -> StorageError:
-        return StorageError(
-            f"{self._path} is damaged: {part} fails its checksum; restore the file from a copy"
-        )
+        return StorageError(f"{self._path} is damaged: {part} fails its checksum; restore the file from a copy")
 
 
 class Writer(Reader):
@@ -105,8 +101,7 @@ class Writer(Reader):
                 self._sql("INSERT INTO samples VALUES (?, ?, ?, ?, ?)", row)
         sizes = self.sample_sizes()
         kept = allot(
-            {product.name: sizes.get(product.name, []) for product in manifest.products},
-            manifest.budget_bytes,
+            {product.name: sizes.get(product.name, []) for product in manifest.products}, manifest.budget_bytes
         )
         for product in sizes:
             self._sql("DELETE FROM samples WHERE product = ? AND rank >= ?", (product, kept.get(product, 0)))
@@ -125,10 +120,7 @@ def reading(home: Path) -> Iterator[Reader]:
     """Creates nothing: a station that has no file reads as an empty one."""
     path = home / FILE_NAME
     # Not mode=ro: the first reader after a crash has to roll the journal back.
-    with (
-        _storage_errors(path),
-        _connect(f"{path.as_uri()}?mode=rw" if path.exists() else ":memory:") as connection,
-    ):
+    with _storage_errors(path), _connect(f"{path.as_uri()}?mode=rw" if path.exists() else ":memory:") as connection:
         connection.execute("BEGIN")
         yield Reader(connection, path)
 

@@ -44,8 +44,8 @@ class Product(Frozen):
 
     unit: PositiveFloat
     """The network's score for a typical good part. Scores are divided by it, so thresholds outlive updates."""
-    good_scores: tuple[float, ...]
-    """Of original photos that training never saw."""
+    good_scores: dict[str, float]
+    """Of original photos that training never saw, by fingerprint: a photo given twice counts once."""
     false_rejects: float = DEFAULT_FALSE_REJECTS
     fixed_threshold: float | None = None
 

@@ -47,9 +47,7 @@ def test_json_has_a_line_for_each_input_in_order(station, run, tmp_path):
         ("folder/bad.png", "board", "defect"),
         ("nowhere.png", None, "error"),
     ]
-    assert all(
-        line.keys() >= {"score", "threshold", "regions", "latency_ms", "map", "error"} for line in lines
-    )
+    assert all(line.keys() >= {"score", "threshold", "regions", "latency_ms", "map", "error"} for line in lines)
     assert lines[1]["error"] == "empty.png is empty"
     assert lines[2]["regions"][0].keys() >= {"x", "y", "width", "height"}
     assert (done.returncode, done.stderr) == (2, "")
@@ -77,18 +75,22 @@ def test_inspecting_never_imports_torch(tiny, run, tmp_path):
 
 
 def test_telemetry_is_off_before_onnxruntime_is_imported():
-    watch = "lambda event, names: event == 'import' and names[0] == 'onnxruntime' and print(os.environ['ORT_DISABLE_TELEMETRY'])"
-    code = f"import os, sys; os.environ['ORT_DISABLE_TELEMETRY'] = '0'; sys.addaudithook({watch}); import edge_clad"
+    code = """
+import os, sys
+os.environ["ORT_DISABLE_TELEMETRY"] = "0"
+def watch(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        print(os.environ["ORT_DISABLE_TELEMETRY"])
+sys.addaudithook(watch)
+import edge_clad
+"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "1\n"
 
 
 def test_set_and_status(station, run):
     assert run("set", "--budget", "200 kb", "--task", "gear", "--false-rejects", "0.5%").returncode == 0
     (status,) = objects(run("--home", station.home, "status", "--json"))
-    assert [(task["name"], task["false_rejects"]) for task in status["tasks"]] == [
-        ("gear", 0.005),
-        ("board", 0.01),
-    ]
+    assert [(task["name"], task["false_rejects"]) for task in status["tasks"]] == [("gear", 0.005), ("board", 0.01)]
     assert 0 < status["replay"]["used_bytes"] <= status["replay"]["budget_bytes"] == 200_000
     assert 10e6 < status["model_bytes"] < 20e6
 

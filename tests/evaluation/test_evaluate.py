@@ -20,19 +20,14 @@ def test_a_folder_of_products(station, tmp_path):
     for design, name in enumerate(("gear", "board", "nut")):
         write_product(tmp_path / "data" / name, design)
     evaluation = station.evaluate(tmp_path / "data")
-    assert ([scores.task for scores in evaluation.tasks], evaluation.not_learned) == (
-        ["board", "gear"],
-        ("nut",),
-    )
+    assert ([scores.task for scores in evaluation.tasks], evaluation.not_learned) == (["board", "gear"], ("nut",))
     overall = evaluation.overall
     assert (overall.good, overall.defective, overall.missed_defects, overall.recognised) == (6, 4, 0, 10)
     assert overall.image_auroc == 1 and overall.pixel_f1 > 0.6
 
 
 def test_one_product_under_any_folder_name_with_masks_of_0_and_1(station, tmp_path):
-    plain, ones = (
-        station.evaluate(write_product(tmp_path / str(value), 0, value)).tasks[0] for value in (255, 1)
-    )
+    plain, ones = (station.evaluate(write_product(tmp_path / str(value), 0, value)).tasks[0] for value in (255, 1))
     assert (ones.task, ones.pixel_f1) == ("gear", plain.pixel_f1)
 
 

@@ -13,9 +13,7 @@ def test_measures_agree_with_scikit_learn_also_on_ties(seed):
     precision, recall, _ = reference.precision_recall_curve(masks.ravel(), maps.ravel())
     ours = pixel_metrics(maps, masks)
     assert ours.f1 == pytest.approx((2 * precision * recall / (precision + recall + 1e-12)).max())
-    assert ours.average_precision == pytest.approx(
-        reference.average_precision_score(masks.ravel(), maps.ravel())
-    )
+    assert ours.average_precision == pytest.approx(reference.average_precision_score(masks.ravel(), maps.ravel()))
     assert image_auroc(maps.ravel(), masks.ravel()) == pytest.approx(
         reference.roc_auc_score(masks.ravel(), maps.ravel())
     )

@@ -37,9 +37,7 @@ def test_grey_is_the_same_in_one_channel_or_three(tmp_path):
 def test_exif_rotation_is_applied(tmp_path):
     exif = b"Exif\0\0MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0"
     jpeg = encode_image(np.ascontiguousarray(np.rot90(RGB)), ".jpg")
-    (tmp_path / "turned.jpg").write_bytes(
-        jpeg[:2] + b"\xff\xe1" + (len(exif) + 2).to_bytes(2, "big") + exif + jpeg[2:]
-    )
+    (tmp_path / "turned.jpg").write_bytes(jpeg[:2] + b"\xff\xe1" + (len(exif) + 2).to_bytes(2, "big") + exif + jpeg[2:])
     assert np.abs(read_image(tmp_path / "turned.jpg") - RGB.astype(int)).mean() < 4
 
 

@@ -50,4 +50,6 @@ def test_regions_are_in_source_pixels_worst_first():
 def test_the_colour_scale_is_tied_to_the_threshold():
     grey, anomaly_map = np.full((20, 20, 3), 100, np.uint8), np.full((20, 20), 1.0, np.float32)
     assert np.array_equal(draw_overlay(grey, anomaly_map, 1.3, outline=False), grey)
-    assert draw_overlay(grey, anomaly_map, 0.5, outline=False)[10, 10].tolist() == pytest.approx([177.5, 50, 50], abs=0.5)
+    assert draw_overlay(grey, anomaly_map, 0.5, outline=False)[10, 10].tolist() == pytest.approx(
+        [177.5, 50, 50], abs=0.5
+    )

@@ -21,18 +21,12 @@ from tests.drawn import TINY, photos, unseen
 def test_the_forward_pass_is_the_reference_implementations():
     view = resize(unseen(1), 224, 224)
     ours = Backbone(DEFAULT_BACKBONE, ((4, 6), (10,)), 224)
-    pixels = (torch.tensor(view) / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor(
-        [0.229, 0.224, 0.225]
-    )
+    pixels = (torch.tensor(view) / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])
     with torch.no_grad():
-        hidden = AutoModel.from_pretrained(DEFAULT_BACKBONE)(
-            pixels.permute(2, 0, 1)[None], output_hidden_states=True
-        )
+        hidden = AutoModel.from_pretrained(DEFAULT_BACKBONE)(pixels.permute(2, 0, 1)[None], output_hidden_states=True)
     block = [F.layer_norm(tokens[0, 5:], [384], eps=1e-6) for tokens in hidden.hidden_states]
     expected = torch.cat([F.normalize(block[4] + block[6]), F.normalize(block[10])], 1)
-    torch.testing.assert_close(
-        ours.features(view, ours.registers(view)).view(256, -1), expected, atol=1e-4, rtol=0
-    )
+    torch.testing.assert_close(ours.features(view, ours.registers(view)).view(256, -1), expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("shape", [(182, 182), (112, 294)])

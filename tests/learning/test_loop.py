@@ -32,13 +32,13 @@ def test_half_of_each_batch_is_replay_shared_evenly_among_products():
 
 
 def test_check_photos_are_never_training_photos_even_as_copies():
-    batch = read_batch(photos(0, 10) * 2, 1, True, bench())
+    batch = read_batch(photos(0, 10) * 2, 1, None, bench())
     assert (len(batch.training), len(batch.check)) == (8, 2)
     assert len({view.tobytes() for view in batch.training_views + batch.check_views}) == 10
 
 
 def test_the_sample_of_many_photos_is_capped_and_ignores_their_order():
-    forward, backward = (read_batch(photos(0, 12)[::step], 1, True, bench(max_photos=7)) for step in (1, -1))
+    forward, backward = (read_batch(photos(0, 12)[::step], 1, None, bench(max_photos=7)) for step in (1, -1))
     assert len(forward.training_views) == 5
     assert np.array_equal(forward.training_views, backward.training_views)
 
@@ -70,8 +70,7 @@ def test_scale_keeps_an_old_product_by_learning_against_its_previous_self():
         "pix2pix_learning_rate": 4e-3,
     }
     gears, boards = (
-        [Pair(resize(each, 32, 32), resize(each, 256, 256)) for each in photos(design, 4)]
-        for design in (0, 1)
+        [Pair(resize(each, 32, 32), resize(each, 256, 256)) for each in photos(design, 4)] for design in (0, 1)
     )
 
     def error(restorer):

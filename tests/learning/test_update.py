@@ -18,12 +18,7 @@ def test_every_codec_works_with_every_detector(preset, replay):
     station, budget = Station.open(), {"raw": 600_000, "webp": 80_000, "scale": 20_000}[replay]
     for design, name in enumerate(("gear", "board")):
         station.learn(
-            name,
-            photos(design, 8),
-            preset=preset,
-            replay=replay,
-            budget=budget,
-            settings=TINY | {"guard": False},
+            name, photos(design, 8), preset=preset, replay=replay, budget=budget, settings=TINY | {"guard": False}
         )
         assert 0 < station.status().replay.used_bytes <= budget
     results = list(Station.open().inspect_many([unseen(0), unseen(1)]))
@@ -37,10 +32,7 @@ def test_replay_keeps_an_old_product_and_its_threshold_without_the_guard(tmp_pat
     for replay_images in (96, 0):
         station = Station.open(tmp_path / str(replay_images))
         station.learn(
-            "gear",
-            photos(0, 30),
-            preset="fast",
-            settings=QUICK | {"guard": False, "replay_images": replay_images},
+            "gear", photos(0, 30), preset="fast", settings=QUICK | {"guard": False, "replay_images": replay_images}
         )
         before = scores(station, good + bad)
         station.learn("board", photos(1, 30))
@@ -72,6 +64,16 @@ def test_a_known_name_gains_a_new_look_and_keeps_the_old(station):
     assert station.inspect(unseen(0, "stain")).verdict == "defect"
 
 
+def test_a_few_more_photos_do_not_spoil_a_product(station):
+    station.learn("gear", photos(0, 2, start=100))
+    assert sum(result.verdict == "good" for result in station.inspect_many(photos(0, 20, start=500))) >= 19
+    assert {station.inspect(unseen(0, defect)).verdict for defect in ("scratch", "stain", "missing")} == {"defect"}
+
+
+def test_photos_given_again_do_not_count_twice_towards_trust(tiny):
+    assert tiny.learn("gear", photos(0, 6)).task.calibration_photos == 2
+
+
 def test_five_wide_photos_are_enough_and_a_corner_is_inspected():
     def wide(seed):
         return np.hstack(photos(1, 2, start=2 * seed))
@@ -92,7 +94,7 @@ def test_tiles_find_a_speck_that_the_whole_view_is_too_coarse_for(tmp_path):
         return np.vstack([np.hstack(photos(0, 3, start=9 * seed + 3 * row)) for row in range(3)])
 
     image, results = tray(9), {}
-    cv2.circle(image, (1280 + 145, 256), 6, (40, 20, 10), cv2.FILLED)
+    cv2.circle(image, (1280 + 145, 256), 8, (40, 20, 10), cv2.FILLED)
     for tiles in (1, 4):
         station = Station.open(tmp_path / str(tiles))
         station.learn("tray", [tray(seed) for seed in range(8)], preset="fast", tiles=tiles, settings=QUICK)

@@ -6,9 +6,7 @@ from edge_clad import BudgetError
 from edge_clad.replay.budget import allot
 from edge_clad.replay.samples import Sample, rank
 
-products = st.dictionaries(
-    st.text(max_size=2), st.lists(st.integers(1, 100), min_size=2, max_size=30), max_size=5
-)
+products = st.dictionaries(st.text(max_size=2), st.lists(st.integers(1, 100), min_size=2, max_size=30), max_size=5)
 
 
 def test_shares_are_equal_in_bytes():
@@ -37,9 +35,7 @@ def test_the_budget_holds_and_is_used(sizes, spare):
 
 def test_the_front_of_a_ranking_has_both_roles_and_both_batches():
     def batch(name):
-        return [
-            Sample(role, f"{name}{role[0]}{n}".encode()) for role in ("replay", "check") for n in range(5)
-        ]
+        return [Sample(role, f"{name}{role[0]}{n}".encode()) for role in ("replay", "check") for n in range(5)]
 
     ranked = rank(batch("new-"), batch("old-"), batch("old-"))
     expected = "new-r0 new-c0 old-r0 new-r1 old-r1 new-r2 old-c0"

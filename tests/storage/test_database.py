@@ -100,14 +100,8 @@ Station.open().learn("board", sys.argv[1:])
 
 
 def test_a_kill_in_the_middle_of_saving_leaves_the_old_station(tiny, tmp_path):
-    status, score, content = (
-        tiny.status(),
-        tiny.inspect(unseen(0)).score,
-        (tiny.home / FILE_NAME).read_bytes(),
-    )
-    done = subprocess.run(
-        [sys.executable, "-c", KILLED_WHILE_SAVING, *save_all(tmp_path / "board", photos(1, 6))]
-    )
+    status, score, content = (tiny.status(), tiny.inspect(unseen(0)).score, (tiny.home / FILE_NAME).read_bytes())
+    done = subprocess.run([sys.executable, "-c", KILLED_WHILE_SAVING, *save_all(tmp_path / "board", photos(1, 6))])
     assert done.returncode == -9
     assert (tiny.home / FILE_NAME).read_bytes() != content
     reopened = Station.open(tiny.home)

@@ -38,11 +38,7 @@ class Block:
         self.heads = heads
         self.norm1, self.qkv = affine("norm1"), (torch.cat(weights), torch.cat(biases))
         self.mix = affine("attention.output.dense", "layer_scale1")
-        self.norm2, self.expand, self.contract = (
-            affine("norm2"),
-            affine("mlp.fc1"),
-            affine("mlp.fc2", "layer_scale2"),
-        )
+        self.norm2, self.expand, self.contract = (affine("norm2"), affine("mlp.fc1"), affine("mlp.fc2", "layer_scale2"))
 
     def project(self, tokens: Tensor) -> Tensor:
         """Each token's query, key and value, side by side."""
@@ -70,9 +66,7 @@ class Backbone:
             raise EdgeCladError(f"{source} is not a small, base or large DINOv2 with registers")
         depth = max(map(max, groups))
         if depth > config["num_hidden_layers"]:
-            raise EdgeCladError(
-                f"{source} has {config['num_hidden_layers']} blocks, and the settings ask for {depth}"
-            )
+            raise EdgeCladError(f"{source} has {config['num_hidden_layers']} blocks, and the settings ask for {depth}")
         self.groups = groups
         with safetensors.safe_open(_fetch(source, "model.safetensors"), "pt") as file:
             self.blocks = [Block(file, index, config["num_attention_heads"]) for index in range(depth)]
@@ -108,19 +102,14 @@ class Backbone:
             tokens = block(tokens, projected)
             outputs[number] = F.layer_norm(tokens, tokens.shape[-1:], eps=EPSILON)
         parts = [
-            F.normalize(torch.stack([outputs[number] for number in group]).sum(0), dim=-1)
-            for group in self.groups
+            F.normalize(torch.stack([outputs[number] for number in group]).sum(0), dim=-1) for group in self.groups
         ]
         return torch.cat(parts, -1).view(1, view.shape[0] // PATCH_PX, view.shape[1] // PATCH_PX, -1)
 
     def _tokens(self, view: Pixels) -> Tensor:
         rows, columns = view.shape[0] // PATCH_PX, view.shape[1] // PATCH_PX
         patches = (
-            torch.tensor(view)
-            .float()
-            .view(rows, PATCH_PX, columns, -1)
-            .transpose(1, 2)
-            .reshape(rows * columns, -1)
+            torch.tensor(view).float().view(rows, PATCH_PX, columns, -1).transpose(1, 2).reshape(rows * columns, -1)
         )
         positions = F.interpolate(self.positions, (rows, columns), mode="bicubic")
         return F.linear(patches, *self.embed) + positions[0].flatten(1).T

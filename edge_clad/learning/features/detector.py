@@ -37,19 +37,14 @@ class FeatureDetector:
         self._adapters: dict[str, Adapter] = {}
 
     def learn(self, task: str, views: Sequence[Pixels], replay: Mapping[str, Sequence[Pixels]]) -> None:
-        earlier = replay.get(task, ())
-        bench = _in_proportion(self._bench, len(views) + len(earlier))
-        self._adapters = {product: self._load(self._stored[product]) for product in replay}
+        bench = _in_proportion(self._bench, len(views))
+        self._adapters = {product: self._load(stored) for product, stored in self._stored.items()}
         # Few photos are stretched with shifted copies, or the network would learn them by heart.
-        views = [
-            *views,
-            *(jitter(views[i % len(views)], bench.rng) for i in range(len(views), _FITTED_VIEWS)),
-        ]
+        views = [*views, *(jitter(views[i % len(views)], bench.rng) for i in range(len(views), _FITTED_VIEWS))]
 
-        fitting = [*views[:_FITTED_VIEWS], *earlier[:_FITTED_VIEWS]]
-        grids = bench.each("Fitting directions", lambda view: self._features(view).half(), fitting)
+        grids = bench.each("Fitting directions", lambda view: self._features(view).half(), views[:_FITTED_VIEWS])
         adapter = self._fit_directions(task, grids)
-        grids = [_coordinates(adapter, grid) for grid in grids[:_FITTED_VIEWS]]
+        grids = [_coordinates(adapter, grid) for grid in grids]
 
         def coordinates(item: tuple[str, Pixels]) -> Tensor:
             return _coordinates(self._adapters[item[0]], self._features(item[1]))
@@ -62,24 +57,16 @@ class FeatureDetector:
         train_inpainter(self._inpainter, self._adapters, task, grids, replayed, bench)
         del grids, replayed
 
-        draw = partial(self._draw_defects, adapter, [*views, *earlier])
+        draw = partial(self._draw_defects, adapter, views)
         drawn = bench.each("Drawing defects", draw, bench.rng.spawn(bench.settings.drawn_defects))
         train_outliner(adapter, drawn, bench)
 
     def export(self, task: str, view: Pixels) -> tuple[bytes, bytes]:
-        stored = safetensors.torch.save(
-            {
-                name: weight.cpu().half().contiguous()
-                for name, weight in self._adapters[task].state_dict(prefix=_PREFIX).items()
-            }
-        )
-        model, features = (
-            Inspecting(self._inpainter, self._load(stored), self._bench.settings.side_px).cpu(),
-            self._features(view),
-        )
-        graph = export_graph(
-            model, {"features": features}, ["anomaly_map"], free_axes=(1, 2), open_prefix=_PREFIX
-        )
+        weights = self._adapters[task].state_dict(prefix=_PREFIX)
+        stored = safetensors.torch.save({name: weight.cpu().half().contiguous() for name, weight in weights.items()})
+        model = Inspecting(self._inpainter, self._load(stored), self._bench.settings.side_px).cpu()
+        features = self._features(view)
+        graph = export_graph(model, {"features": features}, ["anomaly_map"], free_axes=(1, 2), open_prefix=_PREFIX)
         exported = Network(graph, self._bench.threads)(features.numpy(), load_adapter(stored))
         require_parity("inpainter", exported, model(features))
         return graph, stored
@@ -91,9 +78,7 @@ class FeatureDetector:
         return torch.from_numpy(self._encoder(view).features)
 
     def _load(self, stored: bytes) -> Adapter:
-        weights = {
-            name.removeprefix(_PREFIX): weight for name, weight in safetensors.torch.load(stored).items()
-        }
+        weights = {name.removeprefix(_PREFIX): weight for name, weight in safetensors.torch.load(stored).items()}
         adapter = Adapter(len(weights["mean"]), self._bench.settings)
         adapter.load_state_dict(weights)
         return adapter.to(self._bench.device)
@@ -106,12 +91,8 @@ class FeatureDetector:
             centred = grid.view(-1, channels) - mean
             covariance.addmm_(centred.T, centred, alpha=1 / count)
         known = self._adapters.get(task)
-        adapter = self._adapters[task] = known or Adapter(channels, self._bench.settings).to(
-            self._bench.device
-        )
-        variances, directions = (
-            each[..., -adapter.directions.shape[1] :] for each in torch.linalg.eigh(covariance)
-        )
+        adapter = self._adapters[task] = known or Adapter(channels, self._bench.settings).to(self._bench.device)
+        variances, directions = (each[..., -adapter.directions.shape[1] :] for each in torch.linalg.eigh(covariance))
         if known:
             # Orthogonal Procrustes: turn the new directions onto the old, so that the trained layers still fit.
             left, _, right = torch.linalg.svd(directions.T @ known.directions.cpu())
@@ -127,9 +108,7 @@ class FeatureDetector:
         view, donor = (views[index] for index in rng.integers(len(views), size=2))
         damaged, mask = damage(jitter(view, rng), donor, rng)
         with torch.no_grad():
-            residual = adapter.residual(
-                adapter.project(self._features(damaged).to(adapter.mean)), self._inpainter
-            )
+            residual = adapter.residual(adapter.project(self._features(damaged).to(adapter.mean)), self._inpainter)
         mask = resize(mask, MAP_CELLS * residual.shape[1], MAP_CELLS * residual.shape[2])
         return Drawn(residual.half().cpu(), torch.from_numpy(mask)[None, None])
 
@@ -137,10 +116,7 @@ class FeatureDetector:
 def _in_proportion(bench: Workbench, views: int) -> Workbench:
     """Few views have less to teach: the effort rises from two fifths to all of it at 120."""
     effort, settings = min(1, 0.4 + views / 200), bench.settings
-    scaled = {
-        key: math.ceil(effort * getattr(settings, key))
-        for key in ("steps", "drawn_defects", "outliner_steps")
-    }
+    scaled = {key: math.ceil(effort * getattr(settings, key)) for key in ("steps", "drawn_defects", "outliner_steps")}
     return replace(bench, settings=settings.changed(scaled))
 
 

@@ -37,9 +37,7 @@ def build_encoders(source: str, views: Sequence[Pixels], bench: Workbench) -> tu
     backbone = Backbone(source, bench.settings.blocks, side_px)
     # Class and register tokens carry values up to 30 times a patch's, which ruins an int8 scale that they
     # share. They depend little on the picture, so they are worked out once and frozen.
-    probes = [
-        resize(Part(design).photo(np.random.default_rng(0))[0], side_px, side_px) for design in range(2)
-    ]
+    probes = [resize(Part(design).photo(np.random.default_rng(0))[0], side_px, side_px) for design in range(2)]
     registers = [torch.stack(each).mean(0) for each in zip(*map(backbone.registers, probes), strict=True)]
     expected = [backbone.features(view, registers) for view in views]
     exact, quick = (_GraphWriter(int8).encoder(backbone, registers) for int8 in (False, True))
@@ -83,20 +81,15 @@ class _GraphWriter:
         # A sum of centred vectors is centred, so normalising it again only sets its length.
         unit_length = (unit[0] / width**0.5, unit[1])
         parts = [
-            self._norm(op("Sum", *(outputs[number] for number in group)), unit_length)
-            for group in backbone.groups
+            self._norm(op("Sum", *(outputs[number] for number in group)), unit_length) for group in backbone.groups
         ]
         features = op("Reshape", op("Concat", *parts, axis=2), op("Concat", [1], grid, [-1], axis=0))
         self._graph.node.append(helper.make_node("Identity", [features], ["features"]))
-        self._graph.node.append(
-            helper.make_node("ReduceMean", [features], ["descriptor"], axes=[0, 1, 2], keepdims=0)
-        )
+        self._graph.node.append(helper.make_node("ReduceMean", [features], ["descriptor"], axes=[0, 1, 2], keepdims=0))
 
         channels = width * len(parts)
         self._graph.name = "encoder"
-        self._graph.input.append(
-            helper.make_tensor_value_info("view", TensorProto.UINT8, ["height", "width", 3])
-        )
+        self._graph.input.append(helper.make_tensor_value_info("view", TensorProto.UINT8, ["height", "width", 3]))
         for name, shape in (("features", (1, "rows", "columns", channels)), ("descriptor", (channels,))):
             self._graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
         return self._model.SerializeToString()
@@ -109,9 +102,7 @@ class _GraphWriter:
             for size in (rows, columns)
         )
         positions = op("MatMul", down, self._half(table[0].permute(1, 2, 0).flatten(1)))
-        return op(
-            "Reshape", op("MatMul", across, op("Reshape", positions, [-1, side, width])), [1, -1, width]
-        )
+        return op("Reshape", op("MatMul", across, op("Reshape", positions, [-1, side, width])), [1, -1, width])
 
     def _attention(self, tokens: str, block: Block, registers: Tensor) -> str:
         op, width = self._op, len(block.mix[1])
@@ -128,9 +119,7 @@ class _GraphWriter:
             op("Transpose", op("Reshape", each, [1, -1, block.heads, width // block.heads]), perm=order)
             for each, order in ((query, [0, 2, 1, 3]), (key, [0, 2, 3, 1]), (value, [0, 2, 1, 3]))
         )
-        weights = op(
-            "Softmax", op("MatMul", op("Mul", query, np.float32((width / block.heads) ** -0.5)), key)
-        )
+        weights = op("Softmax", op("MatMul", op("Mul", query, np.float32((width / block.heads) ** -0.5)), key))
         return op("Reshape", op("Transpose", op("MatMul", weights, value), perm=[0, 2, 1, 3]), [1, -1, width])
 
     def _linear(self, x: str, layer: Affine) -> str:
@@ -150,9 +139,7 @@ class _GraphWriter:
         if self._int8:
             return op("Gelu", x, domain=_RUNTIME_OPS)
         return op(
-            "Mul",
-            op("Mul", x, op("Add", op("Erf", op("Div", x, np.float32(2**0.5))), np.float32(1))),
-            np.float32(0.5),
+            "Mul", op("Mul", x, op("Add", op("Erf", op("Div", x, np.float32(2**0.5))), np.float32(1))), np.float32(0.5)
         )
 
     def _norm(self, x: str, affine: Affine) -> str:

@@ -37,7 +37,7 @@ def train_inpainter(
     bench: Workbench,
 ) -> None:
     """Of the adapters only `task`'s is trained, so the others fit old and new versions of the network alike."""
-    donors = {**replay, task: [*new, *replay.get(task, ())]}
+    donors = {**replay, task: new}
     replayed = {product: [_Example(product, grid) for grid in grids] for product, grids in replay.items()}
     learner = _Inpainting(inpainter, adapters, task, donors, bench)
     train(learner, [_Example(task, grid) for grid in new], replayed, bench.settings.steps, "Training", bench)
@@ -62,9 +62,7 @@ class _Inpainting:
         self._previous = copy.deepcopy(inpainter)
         for product, adapter in adapters.items():
             adapter.requires_grad_(product == task)
-        own = [
-            weight for name, weight in adapters[task].named_parameters() if not name.startswith("outliner.")
-        ]
+        own = [weight for name, weight in adapters[task].named_parameters() if not name.startswith("outliner.")]
         self._optimiser = Optimiser([*inpainter.parameters(), *own], _RATE)
         # Drawing noise afresh would take a tenth of each step.
         self._noise = _NOISE * torch.randn(
@@ -77,18 +75,13 @@ class _Inpainting:
         own = sum(example.product == self._task for example in batch)
         adapters = [self._adapters[example.product] for example in batch]
         targets = [example.coordinates.to(device, torch.float32) for example in batch]
-        corrupted = [
-            self._corrupt(grid, example.product) for grid, example in zip(targets, batch, strict=True)
-        ]
+        corrupted = [self._corrupt(grid, example.product) for grid, example in zip(targets, batch, strict=True)]
         with fast_precision(device):
             with torch.no_grad():
                 targets[own:] = restore(self._previous, adapters[own:], corrupted[own:])
             restored = restore(self._inpainter, adapters, corrupted)
         losses = torch.stack(
-            [
-                F.mse_loss(output.float(), target.float())
-                for output, target in zip(restored, targets, strict=True)
-            ]
+            [F.mse_loss(output.float(), target.float()) for output, target in zip(restored, targets, strict=True)]
         )
         self._optimiser.step(losses[:own].sum() + _HOLD_WEIGHT * losses[own:].sum(), rate)
 
@@ -102,10 +95,9 @@ class _Inpainting:
         cell = rng.integers(1, int((rows * columns) ** 0.5 / 3) + 2)
         cells = rng.random((rows + 1, columns + 1)) < _SWAPPED_SHARE
         swapped = cells[(y + rng.integers(cell)) // cell, (x + rng.integers(cell)) // cell]
-        donor = self._donors[product][rng.integers(len(self._donors[product]))][0]
+        donor = self._donors[product][int(rng.integers(len(self._donors[product])))][0]
         source = tuple(
-            (axis[swapped] + rng.integers(size)) % size
-            for axis, size in zip((y, x), donor.shape, strict=False)
+            (axis[swapped] + rng.integers(size)) % size for axis, size in zip((y, x), donor.shape, strict=False)
         )
         corrupted = grid.clone()
         corrupted[0, y[swapped], x[swapped]] = donor[source].to(grid)

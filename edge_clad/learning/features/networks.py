@@ -17,11 +17,17 @@ _POSITION_CELLS = 12
 # Makes the position embedding learn faster, without which a missing part is painted as missing.
 _POSITION_GAIN = 8
 _OUTLINER_WIDTH = 48
-_OUTLINE_WEIGHT = 0.08
-# Drawn defects are small, so the outliner must not be able to argue a large one away.
-_LOWEST_LOGIT = -7.5
-_SURROUND_WEIGHT = 1.5
+
+# The outliner only refines the map, within these logits. It knows small, drawn defects alone, so it
+# must be able neither to argue a large defect away nor to make much of a grain of dust.
+_LOGITS = (-7.5, 0.0)
+_OUTLINE_WEIGHT = 0.11
+
+# A missing or misplaced part is mildly wrong over a wide area, so a patch's surroundings count too.
+# Each neighbour's say is capped, or a strong defect would spill over its own outline.
 _SURROUND_SHARE = 1 / 8
+_SURROUND_CAP = 0.6
+_SURROUND_WEIGHT = 2.5
 
 
 def _spatial(layer: Callable[..., Tensor], grid: Tensor, *arguments: Any, **options: Any) -> Tensor:
@@ -149,10 +155,7 @@ class Inspecting(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         residual = self.adapter.residual(self.adapter.project(features), self.inpainter)
         length = residual.square().sum(-1).sqrt().unsqueeze(1)
-        # A missing or misplaced part is mildly wrong over a wide area, so a patch's surroundings count too.
-        length = length + _SURROUND_WEIGHT * blur(
-            (length - self.adapter.usual).relu(), self._surround_patches
-        )
-        coarse = F.interpolate(length, scale_factor=MAP_CELLS, mode="bilinear")
-        outline = _OUTLINE_WEIGHT * (self.adapter.outliner(residual) - _LOWEST_LOGIT).relu()
-        return blur(coarse + outline, 0.55)[0, 0]
+        surround = blur((length - self.adapter.usual).clamp(0, _SURROUND_CAP), self._surround_patches)
+        coarse = F.interpolate(length + _SURROUND_WEIGHT * surround, scale_factor=MAP_CELLS, mode="bilinear")
+        outline = self.adapter.outliner(residual).clamp(*_LOGITS) - _LOGITS[0]
+        return blur(coarse + _OUTLINE_WEIGHT * outline, 0.55)[0, 0]

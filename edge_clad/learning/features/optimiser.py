@@ -12,11 +12,7 @@ _ADAM_RATE = 4e-3
 
 def fast_precision(device: torch.device) -> torch.autocast:
     """bfloat16 where the hardware has it. Where it is emulated it is far slower than float32."""
-    native = (
-        torch.cuda.is_bf16_supported(False)
-        if device.type == "cuda"
-        else torch.cpu._is_avx512_bf16_supported()
-    )
+    native = torch.cuda.is_bf16_supported(False) if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
     return torch.autocast(device.type, torch.bfloat16, enabled=native)
 
 
@@ -29,9 +25,7 @@ class Optimiser:
         for parameter in parameters:
             by_shape[tuple(sorted(parameter.shape)) if parameter.ndim == 2 else ()].append(parameter)
         self._adam = torch.optim.AdamW(by_shape.pop(()), _ADAM_RATE, fused=True)
-        self._matrices = [
-            (group, group[0].new_zeros(len(group), *shape)) for shape, group in by_shape.items()
-        ]
+        self._matrices = [(group, group[0].new_zeros(len(group), *shape)) for shape, group in by_shape.items()]
 
     def step(self, loss: Tensor, rate: float) -> None:
         loss.backward()
@@ -42,12 +36,8 @@ class Optimiser:
             for group, momentum in self._matrices:
                 gradients = torch.stack([_wide(each.grad) for each in group if each.grad is not None])
                 momentum.mul_(_MOMENTUM).add_(gradients)
-                for matrix, update in zip(
-                    group, _orthogonalise(gradients + _MOMENTUM * momentum), strict=True
-                ):
-                    _wide(matrix).sub_(
-                        update, alpha=self._rate * rate * max(1, len(matrix) / matrix.shape[1]) ** 0.5
-                    )
+                for matrix, update in zip(group, _orthogonalise(gradients + _MOMENTUM * momentum), strict=True):
+                    _wide(matrix).sub_(update, alpha=self._rate * rate * max(1, len(matrix) / matrix.shape[1]) ** 0.5)
                     matrix.grad = None
 
 

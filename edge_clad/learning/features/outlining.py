@@ -28,14 +28,7 @@ class Drawn(NamedTuple):
 def train_outliner(adapter: Adapter, drawn: Sequence[Drawn], bench: Workbench) -> None:
     """Takes residuals as the inpainter gives them, and whitens them in place."""
     _fit_whitening(adapter, drawn)
-    train(
-        _Outlining(adapter.outliner, bench.device),
-        drawn,
-        {},
-        bench.settings.outliner_steps,
-        "Outlining",
-        bench,
-    )
+    train(_Outlining(adapter.outliner, bench.device), drawn, {}, bench.settings.outliner_steps, "Outlining", bench)
 
 
 def _undamaged(drawn: Sequence[Drawn]) -> Tensor:

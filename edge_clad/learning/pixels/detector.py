@@ -58,15 +58,11 @@ class _Inspecting(nn.Module):
         super().__init__()
         self.generator = generator
         # Fixed masks: a photo gets the same score every time.
-        self.register_buffer(
-            "masks", torch.stack([grid_masks(cell, np.random.default_rng(0)) for cell in CELLS_PX])
-        )
+        self.register_buffer("masks", torch.stack([grid_masks(cell, np.random.default_rng(0)) for cell in CELLS_PX]))
 
     def forward(self, features: Tensor) -> Tensor:
         image, masks = features.permute(0, 3, 1, 2), self.masks.float()
-        painted = self.generator((image * (1 - masks)).flatten(0, 1)).view(
-            len(CELLS_PX), _SETS, *image.shape[1:]
-        )
+        painted = self.generator((image * (1 - masks)).flatten(0, 1)).view(len(CELLS_PX), _SETS, *image.shape[1:])
         distances = gradient_distance(image, (painted * masks).sum(1))
         weights = torch.tensor(CELLS_PX).square().view(-1, 1, 1, 1)
         return blur((distances * (weights / weights.sum())).sum(0, keepdim=True), _SIGMA_PX)[0, 0]
@@ -79,9 +75,7 @@ class _PixelEncoder(nn.Module):
         features = view[None].float() / 127.5 - 1
         small = F.avg_pool2d(features.permute(0, 3, 1, 2), 4)
         histograms = (1 - (small.view(3, -1, 1) - torch.linspace(-1, 1, 9)).abs() * 4).relu().mean(1)
-        return features, torch.cat(
-            [histograms.flatten(), F.avg_pool2d(small, PIX2PIX_SIDE_PX // 16).flatten() / 7]
-        )
+        return features, torch.cat([histograms.flatten(), F.avg_pool2d(small, PIX2PIX_SIDE_PX // 16).flatten() / 7])
 
 
 def build_pixel_encoder(view: Pixels) -> bytes:
@@ -111,9 +105,7 @@ class PixelDetector:
         graph = export_graph(model, {"features": torch.from_numpy(features)}, ["anomaly_map"])
         with torch.no_grad():
             require_parity(
-                "inpainter",
-                Network(graph, self._bench.threads)(features, {}),
-                model(torch.from_numpy(features)),
+                "inpainter", Network(graph, self._bench.threads)(features, {}), model(torch.from_numpy(features))
             )
         return graph, safetensors.torch.save({})
 

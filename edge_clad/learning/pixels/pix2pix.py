@@ -25,17 +25,9 @@ class Generator(nn.Module):
         widths = [3, *(width * 2 ** min(level, 3) for level in range(levels))]
         self.down, self.up = nn.ModuleList(), nn.ModuleList()
         for level in range(levels):
-            outer, inner, is_first, is_last = (
-                widths[level],
-                widths[level + 1],
-                level == 0,
-                level == levels - 1,
-            )
+            outer, inner, is_first, is_last = (widths[level], widths[level + 1], level == 0, level == levels - 1)
             down: list[nn.Module] = [nn.Conv2d(outer, inner, 4, 2, 1)]
-            up: list[nn.Module] = [
-                nn.ReLU(),
-                nn.ConvTranspose2d(inner if is_last else 2 * inner, outer, 4, 2, 1),
-            ]
+            up: list[nn.Module] = [nn.ReLU(), nn.ConvTranspose2d(inner if is_last else 2 * inner, outer, 4, 2, 1)]
             if not is_first:
                 down = [nn.LeakyReLU(0.2), *down, *([] if is_last else [nn.BatchNorm2d(inner)])]
                 up += [nn.BatchNorm2d(outer), *([nn.Dropout(0.5)] if level >= 4 and not is_last else [])]
@@ -68,9 +60,7 @@ class Pix2Pix(nn.Module):
         )
         layout: dict[str, Any] = {"device": bench.device, "memory_format": torch.channels_last}
         self.to(**layout)
-        self._optimisers = [
-            torch.optim.Adam(part.parameters(), betas=(0.5, 0.999)) for part in self.children()
-        ]
+        self._optimisers = [torch.optim.Adam(part.parameters(), betas=(0.5, 0.999)) for part in self.children()]
 
     def step(self, inputs: Tensor, targets: Tensor, rate: float) -> None:
         outputs = self.train().generator(inputs)

@@ -42,6 +42,4 @@ class Restorer:
         return save_weights(self._network)
 
     def _enlarged(self, images: Sequence[Pixels]) -> torch.Tensor:
-        return to_tensor(
-            [resize(image, PIX2PIX_SIDE_PX, PIX2PIX_SIDE_PX) for image in images], self._bench.device
-        )
+        return to_tensor([resize(image, PIX2PIX_SIDE_PX, PIX2PIX_SIDE_PX) for image in images], self._bench.device)

@@ -1,0 +1,197 @@
+"""Write the tables of docs/benchmarks.md, and its plot, from the raw results."""
+
+import re
+from collections.abc import Callable, Iterable
+from statistics import median
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from benchmarks.measure import RESULTS, ROOT, load
+
+PAGE = ROOT / "docs/benchmarks.md"
+PRESETS = ("fast", "balanced", "accurate")
+PEERS = {"padim": "PaDiM", "patchcore": "PatchCore"}
+
+Rows = Iterable[Iterable[Any]]
+
+
+def table(rows: Rows) -> str:
+    header, *body = ([f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows)
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *body))
+
+
+def megabytes(size_bytes: float) -> str:
+    return f"{size_bytes / 1e6:,.0f} MB"
+
+
+def pair(scores: dict[str, Any]) -> str:
+    return f"{scores['pixel_f1']:.3f} / {scores['image_auroc']:.3f}"
+
+
+def errors(scores: dict[str, Any]) -> list[str]:
+    counts = ((scores["false_rejects"], scores["good"]), (scores["missed_defects"], scores["defective"]))
+    return [f"{wrong} of {total} ({wrong / total:.1%})" for wrong, total in counts]
+
+
+def timing(name: str) -> dict[str, Any]:
+    """A peer's is that of its faster runtime."""
+    runs = [run for key, run in load("latency").items() if key.split("/")[0] == name]
+    return min(runs, key=lambda run: run["median_ms"])
+
+
+def overall(name: str) -> dict[str, Any]:
+    return (load("peers")[name] if name in PEERS else load(name))["overall"]
+
+
+def accuracy() -> Rows:
+    yield "", "Pixel F1", "Image AUROC", "Pixel AP", "AUPRO"
+    for name in (*PRESETS, *PEERS):
+        yield PEERS.get(name, f"`{name}`"), *map(overall(name).get, ("pixel_f1", "image_auroc", "pixel_ap", "aupro"))
+
+
+def products() -> Rows:
+    runs = {f"`{name}`": load(name)["tasks"] for name in PRESETS}
+    runs |= {title: load("peers")[name]["tasks"] for name, title in PEERS.items()}
+    yield "", *runs
+    for row in zip(*runs.values(), strict=True):
+        yield row[0]["task"], *map(pair, row)
+    tile = [load(f"{name}-tile")["overall"] for name in PRESETS] + [
+        load("peers")[name]["surfaces"][0] for name in PEERS
+    ]
+    yield "magnetic tile, alone", *map(pair, tile)
+
+
+def verdicts() -> Rows:
+    yield "", "False rejects", "Missed defects", "Recognised"
+    for name in PRESETS:
+        scores = overall(name)
+        yield f"`{name}`", *errors(scores), f"{scores['recognised']} of {scores['good'] + scores['defective']}"
+
+
+def forgetting() -> Rows:
+    yield "", "Forgetting", "Flips", "On the newest network", "Replay alone: forgetting", "Replay alone: F1 / AUROC"
+    for name in PRESETS:
+        run, alone = load(name), load(f"{name}-unguarded")
+        newest = f"{run['on_newest_network']} of {len(run['tasks'])}"
+        yield (
+            f"`{name}`",
+            f"{run['forgetting']:.1%}",
+            f"{run['flips']:.1%}",
+            newest,
+            f"{alone['forgetting']:.1%}",
+            pair(alone),
+        )
+
+
+def latency() -> Rows:
+    yield "", "Median", "p99", "From the file", "Speed against PaDiM", "Speed against PatchCore"
+    titles = PEERS | {"efficientad": "EfficientAD-S", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
+    for key, run in load("latency").items():
+        if key != "machine":
+            yield (
+                ", ".join(titles.get(part, f"`{part}`") for part in key.split("/")),
+                *(f"{run[figure]:.1f} ms" for figure in ("median_ms", "p99_ms", "file_ms")),
+                *(f"{timing(peer)['median_ms'] / run['median_ms']:.2f}x" for peer in PEERS),
+            )
+
+
+def command() -> Rows:
+    yield "", "One image, cold", "Its peak memory", "200 images"
+    for name in PRESETS:
+        run = timing(name)
+        yield (
+            f"`{name}`",
+            f"{run['cold_s']:.2f} s",
+            megabytes(run["cold_peak_bytes"]),
+            f"{run['folder_images_per_s']:.0f} a second",
+        )
+
+
+def learning() -> Rows:
+    yield "", "Bottle", "Median product", "Peak memory", "Models for seven", "Most replay bytes"
+    for name in PRESETS:
+        run = load(name)
+        seconds, peaks, replay = (
+            [step[key] for step in run["steps"]] for key in ("seconds", "peak_bytes", "replay_bytes")
+        )
+        yield (
+            f"`{name}`",
+            f"{seconds[0]:.0f} s",
+            f"{median(seconds):.0f} s",
+            megabytes(max(peaks)),
+            f"{run['model_bytes'] / 1e6:.1f} MB",
+            f"{max(replay):,}",
+        )
+    for name, title in PEERS.items():
+        run = load("peers")[name]
+        yield (
+            title,
+            f"{run['seconds']:.0f} s",
+            "",
+            megabytes(run["peak_bytes"]),
+            f"7 x {megabytes(run['model_bytes'])}",
+            "",
+        )
+
+
+def variants(pattern: str) -> Callable[[], Rows]:
+    def rows() -> Rows:
+        yield "Run", "Pixel F1", "Image AUROC", "False rejects", "Missed defects", "Forgetting"
+        for path in sorted(RESULTS.glob(f"{pattern}.json")):
+            run = load(path.stem)
+            scores = run["overall"]
+            yield (
+                f"`{path.stem}`",
+                scores["pixel_f1"],
+                scores["image_auroc"],
+                *errors(scores),
+                f"{run['forgetting']:.1%}",
+            )
+
+    return rows
+
+
+def growth() -> Rows:
+    yield "Preset", "Job", "Time to learn", "Peak memory", "Result"
+    for path in sorted(RESULTS.glob("growth-*.json")):
+        _, experiment, preset = path.stem.split("-")
+        for key, run in load(path.stem).items():
+            if isinstance(run, dict) and "seconds" in run:
+                job = {"products": f"the {key} product", "photos": f"{key} photos", "tiles": f"12 MP, `--tiles {key}`"}
+                found = "{specks_caught} of 10 specks caught, {good_passed} of 10 good passed, {median_ms:.0f} ms each"
+                outcome = found.format(**run) if experiment == "tiles" else ""
+                yield f"`{preset}`", job[experiment], f"{run['seconds']:.1f} s", megabytes(run["peak_bytes"]), outcome
+
+
+TABLES = {
+    each.__name__: each for each in (accuracy, products, verdicts, forgetting, latency, command, learning, growth)
+}
+TABLES |= {name: variants(f"{name}-*") for name in ("seed", "photos", "codec", "paper")}
+
+
+def filled(page: str) -> str:
+    """The page with a fresh table after each `<!-- name -->`."""
+    return re.sub(r"<!-- (\w+) -->\n(?:\|.*\n)*", lambda mark: f"<!-- {mark[1]} -->\n{table(TABLES[mark[1]]())}", page)
+
+
+def plot() -> None:
+    figure = Figure(figsize=(8, 3.2), layout="constrained")
+    for axes, (key, title) in zip(
+        figure.subplots(1, 2), (("pixel_f1", "Pixel F1"), ("image_auroc", "Image AUROC")), strict=True
+    ):
+        for names, style, label in ((PRESETS, "o-", "edge-clad"), (PEERS, "s", "anomalib")):
+            points = [(timing(name)["median_ms"], overall(name)[key]) for name in names]
+            axes.plot(*zip(*points, strict=True), style, label=label)
+            for name, point in zip(names, points, strict=True):
+                axes.annotate(PEERS.get(name, name), point, xytext=(0, 6), textcoords="offset points", ha="center")
+        axes.set(xlabel="Median latency on 2 cores, ms", ylabel=title)
+        axes.margins(0.15)
+        axes.grid(alpha=0.3)
+    axes.legend(loc="lower right")
+    figure.savefig(PAGE.with_name("accuracy-latency.png"), dpi=110)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(filled(PAGE.read_text()))
+    plot()
