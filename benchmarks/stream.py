@@ -13,6 +13,7 @@ from edge_clad import Station
 from edge_clad.evaluation.datasets import product_folders
 from edge_clad.evaluation.evaluate import Scores, combine
 from edge_clad.evaluation.metrics import forgetting
+from edge_clad.settings import DEFAULT_BUDGET_BYTES
 
 
 def run_stream(folders: list[Path], home: Path, options: list[str], photos: int | None, module: str) -> dict[str, Any]:
@@ -60,6 +61,7 @@ def main() -> None:
     parser.add_argument("--products", nargs="+", help="default: all, alphabetically")
     parser.add_argument("--photos", type=int, help="use so many of each product's, evenly spaced")
     parser.add_argument("--set", action="append", default=[], metavar="TOML", help="a setting, such as guard=false")
+    parser.add_argument("--budget", default=str(DEFAULT_BUDGET_BYTES))
     parser.add_argument("--home", type=Path, help="keep the station here")
     parser.add_argument("--cache", type=Path, help="keep features here: quicker, but the timings are then void")
     arguments = parser.parse_args()
@@ -75,7 +77,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         config = Path(scratch, "settings.toml")
         config.write_text("\n".join(arguments.set))
-        options = ["--preset", arguments.preset, "--config", str(config)]
+        options = ["--preset", arguments.preset, "--budget", arguments.budget, "--config", str(config)]
         module = "benchmarks.feature_cache" if arguments.cache else "edge_clad"
         result = run_stream(folders, arguments.home or Path(scratch), options, arguments.photos, module)
     save(
