@@ -62,7 +62,7 @@ class Settings(Frozen):
 
 
 PRESETS = {
-    "fast": Settings(side_px=182, blocks=((3, 4), (5, 6)), directions=128, width=96, steps=1000),
+    "fast": Settings(side_px=168, blocks=((3, 4), (5, 6)), directions=128, width=96, steps=1000),
     "balanced": Settings(),
     "accurate": Settings(side_px=448, directions=256, width=160, drawn_defects=400, outliner_steps=1200),
     "paper": Settings(detector="pixels", replay="scale", batch_size=2, steps=1000, guard=False),
