@@ -46,7 +46,7 @@ def _open(context: typer.Context, home: Path | None) -> Station:
 
 @app.command()
 def demo(out: Annotated[Path, typer.Option(help="Where the overlays go.")] = Path("edge-clad-demo")) -> None:
-    """Draw two products, learn them and inspect them, in a temporary station.
+    """Learn and inspect two drawn products, in a temporary station.
 
     Example: edge-clad demo
     """
@@ -72,7 +72,7 @@ def learn(
     ] = None,
     home: Home = None,
 ) -> None:
-    """Learn a product from photos of good parts, or update a known one.
+    """Learn or update a product from photos of good parts.
 
     Example: edge-clad learn --task bottle photos/good
     """
@@ -170,7 +170,7 @@ def set_(
     ] = None,
     home: Home = None,
 ) -> None:
-    """Change the replay budget, or a product's threshold, without relearning.
+    """Change the replay budget or a threshold, without relearning.
 
     Example: edge-clad set --task bottle --false-rejects 0.5%
     """

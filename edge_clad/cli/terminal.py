@@ -47,7 +47,7 @@ def show_lesson(lesson: Lesson) -> None:
     task = lesson.task
     say(f"Learned {task.name} from {lesson.photos_used} photos in {lesson.seconds:.0f} s.")
     say(
-        f"Threshold {task.threshold:.2f} ({_aim(task)}), from {task.calibration_photos} photos that training never saw."
+        f"Threshold {task.threshold:.2f} (false rejects: {_aim(task)}), from {task.calibration_photos} photos that training never saw."
     )
     say(f"Those alone show, with 95% confidence, a false-reject rate of at most {task.false_rejects_at_most:.0%}.")
     if task.calibration_photos < _ENOUGH_CALIBRATION_PHOTOS:
@@ -60,14 +60,13 @@ def show_status(status: Status) -> None:
     if status.tasks:
         say(f"Preset {status.preset}, {status.precision}, {status.replay.codec} replay")
         _table(
-            ("Task", "Photos", "Threshold", "Aim", "False rejects proved", "Samples", "Replay"),
+            ("Task", "Photos", "Threshold", "False rejects", "Samples", "Replay"),
             (
                 (
                     task.name,
                     str(task.photos),
                     f"{task.threshold:.2f}",
-                    _aim(task),
-                    f"at most {task.false_rejects_at_most:.0%}",
+                    f"{_aim(task)}, at most {task.false_rejects_at_most:.0%}",
                     str(task.samples),
                     format_size(task.replay_bytes),
                 )
@@ -129,7 +128,7 @@ def progress_bars() -> Iterator[Progress]:
 
 
 def _aim(task: TaskStatus) -> str:
-    return "set by hand" if task.false_rejects is None else f"{task.false_rejects * 100:g}% false rejects"
+    return "no aim" if task.false_rejects is None else f"aim {task.false_rejects * 100:g}%"
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
