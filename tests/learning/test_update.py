@@ -95,13 +95,13 @@ def test_tiles_find_a_speck_that_the_whole_view_is_too_coarse_for(tmp_path):
 
     image, results = tray(9), {}
     cv2.circle(image, (1280 + 145, 256), 8, (40, 20, 10), cv2.FILLED)
-    for tiles in (1, 4):
+    for tiles in (1, 6):
         station = Station.open(tmp_path / str(tiles))
         station.learn("tray", [tray(seed) for seed in range(8)], preset="fast", tiles=tiles, settings=QUICK)
         assert station.inspect(tray(9)).verdict == "good"
         results[tiles] = station.inspect(image)
-    assert (results[1].verdict, results[4].verdict) == ("good", "defect")
-    box = results[4].regions[0]
+    assert (results[1].verdict, results[6].verdict) == ("good", "defect")
+    box = results[6].regions[0]
     assert box.x <= 1425 <= box.x + box.width and box.y <= 256 <= box.y + box.height
 
 
