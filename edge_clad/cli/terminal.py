@@ -46,9 +46,7 @@ def describe(result: Inspection, written: Mapping[str, str | None]) -> str:
 def show_lesson(lesson: Lesson) -> None:
     task = lesson.task
     say(f"Learned {task.name} from {lesson.photos_used} photos in {lesson.seconds:.0f} s.")
-    say(
-        f"Threshold {task.threshold:.2f} (false rejects: {_aim(task)}), from {task.calibration_photos} photos that training never saw."
-    )
+    say(f"Threshold {task.threshold:.2f}, from {task.calibration_photos} photos that training never saw.")
     say(f"Those alone show, with 95% confidence, a false-reject rate of at most {task.false_rejects_at_most:.0%}.")
     if task.calibration_photos < _ENOUGH_CALIBRATION_PHOTOS:
         say("A threshold from so few is a rough guess: learn again with more photos, 100 or more in all.")
