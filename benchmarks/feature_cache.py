@@ -3,6 +3,7 @@
 import hashlib
 import os
 import threading
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -16,7 +17,7 @@ from edge_clad.inference.graphs import Encoded, Encoder
 FOLDER_VARIABLE = "EDGE_CLAD_FEATURE_CACHE"
 
 
-def cache_features(folder: Path) -> None:
+def cached_features(folder: Path) -> AbstractContextManager[Any]:
     folder.mkdir(parents=True, exist_ok=True)
     construct, encode = Encoder.__init__, Encoder.__call__
 
@@ -35,9 +36,9 @@ def cache_features(folder: Path) -> None:
         with path.open("rb") as file:
             return Encoded(np.load(file), np.load(file))
 
-    mock.patch.multiple(Encoder, __init__=construct_with_key, __call__=encode_once).start()
+    return mock.patch.multiple(Encoder, __init__=construct_with_key, __call__=encode_once)
 
 
 if __name__ == "__main__":
-    cache_features(Path(os.environ[FOLDER_VARIABLE]))
-    main()
+    with cached_features(Path(os.environ[FOLDER_VARIABLE])):
+        main()

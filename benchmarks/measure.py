@@ -36,13 +36,13 @@ def run_command(*arguments: str | os.PathLike[str], module: str = "edge_clad") -
     return {"seconds": time.perf_counter() - started, "peak_bytes": int(done.stdout)}
 
 
-def save(name: str, result: dict[str, Any]) -> None:
+def save(name: str, result: dict[str, Any], folder: Path = RESULTS) -> None:
     names = [
         line.partition(":")[2].strip()
         for line in Path("/proc/cpuinfo").read_text().splitlines()
         if "model name" in line
     ]
-    RESULTS.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     machine = {
         "cpu": names[0] if names else platform.machine(),
         "threads": default_threads(),
@@ -50,7 +50,7 @@ def save(name: str, result: dict[str, Any]) -> None:
     }
     rounded = json.loads(json.dumps({"machine": machine, **result}), parse_float=lambda text: round(float(text), 4))
     lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in rounded.items())
-    (RESULTS / f"{name}.json").write_text(f"{{\n{lines}\n}}\n")
+    (folder / f"{name}.json").write_text(f"{{\n{lines}\n}}\n")
 
 
 def load(name: str) -> Any:

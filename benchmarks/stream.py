@@ -3,11 +3,12 @@
 import argparse
 import os
 import tempfile
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from benchmarks.feature_cache import FOLDER_VARIABLE, cache_features
+from benchmarks.feature_cache import FOLDER_VARIABLE, cached_features
 from benchmarks.measure import DATA, run_command, save
 from edge_clad import Station
 from edge_clad.evaluation.datasets import product_folders
@@ -73,8 +74,8 @@ def main() -> None:
     )
     if arguments.cache:
         os.environ[FOLDER_VARIABLE] = str(arguments.cache)
-        cache_features(arguments.cache)
-    with tempfile.TemporaryDirectory() as scratch:
+    cache = cached_features(arguments.cache) if arguments.cache else nullcontext()
+    with cache, tempfile.TemporaryDirectory() as scratch:
         config = Path(scratch, "settings.toml")
         config.write_text("\n".join(arguments.set))
         options = ["--preset", arguments.preset, "--budget", arguments.budget, "--config", str(config)]

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
 
 from edge_clad.errors import EdgeCladError
 
@@ -15,6 +15,18 @@ DEFAULT_BUDGET_BYTES = 40 * 256 * 256 * 3
 DEFAULT_BACKBONE = "facebook/dinov2-with-registers-small"
 PATCH_PX = 14
 PIX2PIX_SIDE_PX = 256
+
+Shares = Literal[
+    "balanced",
+    "decreasing",
+    "increasing",
+    "middle",
+    "middle_replicated",
+    "middle_high",
+    "middle_low",
+    "middle_low_replicated",
+]
+Augmentation = Literal["vertical_flip", "horizontal_flip", "resized_crop", "rotation"]
 
 
 class Frozen(BaseModel):
@@ -32,7 +44,13 @@ class Settings(Frozen):
 
     replay: Literal["webp", "raw", "scale"] = "webp"
     replay_images: Annotated[int, Field(ge=0)] = 96
+    check_samples: Annotated[int, Field(ge=0, le=32)] = 12
     guard: bool = True
+    strategy: Literal["distillation", "replay", "icarl", "gdumb"] = "distillation"
+    selection: Literal["random", "herding", "gss"] = "random"
+    shares: Shares = "balanced"
+    share_factor: Annotated[float, Field(ge=1, le=100)] = 3
+    augmentation: Augmentation | None = None
 
     side_px: Annotated[int, Field(ge=4 * PATCH_PX, le=1036, multiple_of=PATCH_PX)] = 336
     blocks: Annotated[tuple[Annotated[tuple[PositiveInt, ...], Field(min_length=1)], ...], Field(min_length=1)] = (
@@ -47,8 +65,22 @@ class Settings(Frozen):
     pix2pix_width: Annotated[int, Field(ge=2, le=128)] = 16
     pix2pix_levels: Annotated[int, Field(ge=3, le=8)] = 6
     pix2pix_learning_rate: PositiveFloat = 1e-3
+    pix2pix_as_published: bool = False
     thumbnail_px: Annotated[int, Field(ge=8, le=PIX2PIX_SIDE_PX)] = 32
     scale_steps: PositiveInt = 600
+
+    @model_validator(mode="after")
+    def _check_strategy(self) -> "Settings":
+        if (self.strategy, self.selection) in (("icarl", "gss"), ("gdumb", "gss"), ("gdumb", "herding")):
+            raise EdgeCladError(f"the strategy {self.strategy} has its own selection: leave {self.selection!r} out")
+        if self.strategy == "gdumb" and not self.replay_images:
+            raise EdgeCladError("the strategy gdumb learns from replay alone: replay_images cannot be 0")
+        return self
+
+    @property
+    def distils(self) -> bool:
+        """Whether a replayed sample's target is what the previous network made of it, rather than the sample."""
+        return self.strategy in ("distillation", "icarl")
 
     def changed(self, changes: Mapping[str, Any]) -> "Settings":
         for key in changes.keys() - Settings.model_fields.keys():
@@ -65,7 +97,7 @@ PRESETS = {
     "fast": Settings(side_px=168, blocks=((3, 4), (5, 6)), directions=128, width=96, steps=1000),
     "balanced": Settings(),
     "accurate": Settings(side_px=448, directions=256, width=160, drawn_defects=400, outliner_steps=1200),
-    "paper": Settings(detector="pixels", replay="scale", batch_size=2, steps=1000, guard=False),
+    "paper": Settings(detector="pixels", replay="scale", batch_size=2, steps=1500, pix2pix_width=8, guard=False),
 }
 
 

@@ -19,6 +19,12 @@ def test_a_bad_value_is_named():
         Settings().changed({"side_px": 300})
 
 
+@pytest.mark.parametrize("changes", [{"selection": "gss"}, {"replay_images": 0}])
+def test_what_a_strategy_cannot_honour_is_refused(changes):
+    with pytest.raises(EdgeCladError, match="strategy gdumb"):
+        Settings().changed({"strategy": "gdumb"} | changes)
+
+
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.name)
 def test_shipped_configs_load_also_as_windows_saves_them(path, tmp_path):
     copy = tmp_path / path.name

@@ -1,6 +1,6 @@
 """The field's measures. Maps and masks are (images, 256, 256), and a product's pixels are pooled."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import cv2
@@ -48,7 +48,7 @@ def pixel_metrics(maps: NDArray[Any], masks: NDArray[np.bool_]) -> PixelMetrics:
     )
 
 
-def forgetting(f1: Sequence[Sequence[float]]) -> float:
-    """The paper's equation 3. `f1[i][j]` is product j's F1 after learning product i, for j up to i."""
-    *earlier, last = f1
-    return float(np.mean([1 - last[j] / max(row[j] for row in earlier[j:]) for j in range(len(earlier))]))
+def forgetting(matrix: Sequence[Sequence[float]], best: Callable[[Iterable[float]], float] = max) -> float:
+    """The paper's equation 3. `matrix[i][j]` is product j's figure after learning product i, for j up to i."""
+    *earlier, last = matrix
+    return float(np.mean([1 - last[j] / best(row[j] for row in earlier[j:]) for j in range(len(earlier))]))

@@ -5,10 +5,11 @@ from functools import cache, partial
 
 import numpy as np
 
-from edge_clad.imaging.files import Pixels, read_image
+from edge_clad.imaging.files import read_image
 from edge_clad.inference.graphs import Encoder, Floats, Network, load_adapter
 from edge_clad.inference.recognition import fit_look
 from edge_clad.inference.scoring import encode_tiles, map_score, score_tiles
+from edge_clad.learning.memory import Recalled
 from edge_clad.learning.photos import Batch, Photo
 from edge_clad.learning.workbench import Workbench
 from edge_clad.parallel import ordered_map
@@ -45,18 +46,19 @@ class Calibrator:
 
         return dict(self._bench.stream("Calibrating", score, photos))
 
-    def carried_over(self, product: Product, checks: Iterable[Pixels], network: Digest) -> Product:
+    def carried_over(self, product: Product, checks: Iterable[Recalled], network: Digest) -> Product:
         """Another product on the new network, or as it was if the guard objects."""
         ratios = self._log_ratios(product, checks, network, product.adapter)
         if not len(ratios):
-            return product
+            unchecked = not (self._bench.settings.guard or self._bench.settings.check_samples)
+            return product.model_copy(update={"network": network}) if unchecked else product
         rise = float(np.exp(ratios.mean()))
         holds = len(ratios) > 1 and rise <= _MAX_RISE and ratios.std() <= _MAX_SCATTER
         if self._bench.settings.guard and not holds:
             return product
         return product.model_copy(update={"network": network, "unit": product.unit * rise})
 
-    def relearned(self, product: Product, checks: Iterable[Pixels], network: Digest, adapter: Digest) -> Product:
+    def relearned(self, product: Product, checks: Iterable[Recalled], network: Digest, adapter: Digest) -> Product:
         """A known product with its new adapter.
 
         It has just been trained on stored copies, so copies now score lower where originals do not.
@@ -66,13 +68,13 @@ class Calibrator:
         rise = max(1.0, float(np.exp(ratios.mean()))) if len(ratios) else 1.0
         return product.model_copy(update={"network": network, "adapter": adapter, "unit": product.unit * rise})
 
-    def _log_ratios(self, product: Product, checks: Iterable[Pixels], network: Digest, adapter: Digest) -> Floats:
+    def _log_ratios(self, product: Product, checks: Iterable[Recalled], network: Digest, adapter: Digest) -> Floats:
         """How the score of each stored check sample changes from the product's present models to these."""
         before = partial(self._network(product.network), adapter=self._adapter(product.adapter))
         after = partial(self._network(network), adapter=self._adapter(adapter))
 
-        def ratio(view: Pixels) -> float:
-            features = self._encoder(view).features
+        def ratio(check: Recalled) -> float:
+            features = self._encoder(check.view).features
             return map_score(after(features)) / map_score(before(features))
 
         return np.log(list(ordered_map(ratio, checks, self._bench.threads)))

@@ -38,7 +38,7 @@ def export_graph(
             dynamic_axes={name: list(free_axes) for name in inputs},
             opset_version=OPSET,
             dynamo=False,
-            do_constant_folding=open_prefix is None,
+            do_constant_folding=False,  # ONNX Runtime folds as it loads, and the stored graph stays small.
             keep_initializers_as_inputs=True,
         )
     model = onnx.load_from_string(buffer.getvalue())

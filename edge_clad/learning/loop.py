@@ -29,11 +29,20 @@ def train(
     stage: str,
     bench: Workbench,
 ) -> None:
-    """`replay` holds each known product's examples. The products take turns, however many each has."""
+    """`replay` holds each known product's examples. The products take turns, as `bench.turns` says."""
     fresh = _shuffled_forever(new, bench.rng)
-    products = [_shuffled_forever(examples, bench.rng) for examples in replay.values() if examples]
-    replayed = map(next, _shuffled_forever(products, bench.rng))
+    products = [
+        turn
+        for name, examples in replay.items()
+        if examples
+        for turn in [_shuffled_forever(examples, bench.rng)] * bench.turns.get(name, 1)
+    ]
     replay_count = bench.settings.batch_size // 2 if products else 0
+    if bench.settings.strategy == "gdumb":
+        # It learns from the memory alone, in which the new product is one among equals.
+        products += [fresh] * max(bench.turns.values(), default=1)
+        replay_count = bench.settings.batch_size
+    replayed = map(next, _shuffled_forever(products, bench.rng))
     for step in tracked(range(steps), stage, steps, bench.progress):
         batch = [*islice(fresh, bench.settings.batch_size - replay_count), *islice(replayed, replay_count)]
         learner.step(batch, rate=min((step + 1) / _WARM_UP_STEPS, 1, 2 * (1 - step / steps)))

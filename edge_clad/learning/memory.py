@@ -1,62 +1,77 @@
 """The replay store during one update: what comes out of it, and what goes back in."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from edge_clad.imaging.files import Pixels
-from edge_clad.learning.photos import Batch
-from edge_clad.learning.pixels.scale import Pair, Restorer
 from edge_clad.learning.workbench import Workbench
 from edge_clad.parallel import ordered_map
-from edge_clad.replay.codecs import Codec, RawCodec, ScaleCodec, WebpCodec
-from edge_clad.replay.samples import MAX_CHECK_SAMPLES, Role, Sample, rank
-
-Recalled = dict[str, dict[Sample, Pixels]]
-"""For each product, some of its samples and the views that they decode to."""
+from edge_clad.replay.budget import allot
+from edge_clad.replay.codecs import Codec
+from edge_clad.replay.samples import Role, Sample, rank
+from edge_clad.replay.shares import replay_turns
 
 # However many products share a fixed number of views, each gets these.
 _MIN_RECALLED = 3
 
 
+class Recalled(NamedTuple):
+    data: bytes
+    view: Pixels
+
+
+@runtime_checkable
+class LearningCodec(Codec, Protocol):
+    """A codec with a network of its own, which must learn each product without forgetting the others."""
+
+    def learn(self, views: Sequence[Pixels], replay: Mapping[str, Sequence[Recalled]]) -> None:
+        """The originals of old samples are gone: their views are what this codec made of them before."""
+        ...
+
+    def weights(self) -> bytes: ...
+
+
 class Memory:
     def __init__(
-        self, stored: Mapping[str, Sequence[Sample]], restorer_weights: bytes | None, bench: Workbench
+        self, task: str, stored: Mapping[str, Sequence[Sample]], codec: Codec, budget_bytes: int, bench: Workbench
     ) -> None:
-        self._stored, self._bench = stored, bench
-        self._restorer = Restorer(restorer_weights, bench) if bench.settings.replay == "scale" else None
-        self._codec: Codec = RawCodec() if bench.settings.replay == "raw" else WebpCodec()
-        if self._restorer:
-            self._codec = ScaleCodec(bench.settings.thumbnail_px, self._restorer.restore)
+        """`stored` has each known product's samples, oldest product first."""
+        self._task, self._stored, self._codec = task, stored, codec
+        self._budget_bytes, self._bench = budget_bytes, bench
 
-    def recall(self, role: Role, total: int, task: str) -> Recalled:
-        """At random: `total` of `task`, and about `total` of the others together.
+    def turns(self) -> dict[str, int]:
+        held = {name: sum(sample.role == "replay" for sample in samples) for name, samples in self._stored.items()}
+        return replay_turns(held, self._bench.settings)
+
+    def recall(self, role: Role, total: int) -> dict[str, list[Recalled]]:
+        """At random: `total` of the task, and about `total` of the others together.
 
         So more products do not make a `learn` dearer.
         """
-        share = max(_MIN_RECALLED, total // max(1, len(self._stored.keys() - {task})))
+        others = self._stored.keys() - {self._task}
+        turns = self.turns() if role == "replay" else dict.fromkeys(others, 1)
+        all_turns = max(1, sum(turns[name] for name in others))
         recalled = {}
-        for product, samples in self._stored.items():
-            of_role = [sample for sample in samples if sample.role == role]
-            order = self._bench.rng.permutation(len(of_role))[: total if product == task else min(share, total)]
-            recalled[product] = {of_role[index]: self._codec.decode(of_role[index].data) for index in order}
+        for name, samples in self._stored.items():
+            count = min(total, max(_MIN_RECALLED, total * turns[name] // all_turns)) if name in others else total
+            of_role = [sample.data for sample in samples if sample.role == role]
+            chosen = [of_role[index] for index in self._bench.rng.permutation(len(of_role))[:count]]
+            recalled[name] = [Recalled(data, self._codec.decode(data)) for data in chosen]
         return recalled
 
-    def admit(self, task: str, batch: Batch, budget_bytes: int) -> list[Sample]:
-        """The product's samples, old and new, in rank order. The store evicts from the end."""
-        checks = [Sample("check", self._codec.encode(view)) for view in batch.check_views[:MAX_CHECK_SAMPLES]]
-        replay, size_bytes = [], 0
-        for data in ordered_map(self._codec.encode, batch.training_views, self._bench.threads):
-            replay.append(Sample("replay", data))
-            if (size_bytes := size_bytes + len(data)) > budget_bytes:
-                break
-        return rank(replay + checks, self._stored.get(task, ()))
+    def admit(self, views: Sequence[Pixels], check_views: Sequence[Pixels]) -> list[Sample]:
+        """Those of the task's samples, old and new, that the budget has room for, in rank order.
 
-    def train_restorer(self, views: Sequence[Pixels], replay: Recalled) -> bytes | None:
-        """Bring SCALE's network up to date and return its weights. The other codecs have none."""
-        if not (self._restorer and isinstance(codec := self._codec, ScaleCodec)):
-            return None
-        old = {
-            product: [Pair(codec.thumbnail(sample.data), view) for sample, view in recalled.items()]
-            for product, recalled in replay.items()
-        }
-        self._restorer.learn([Pair(codec.thumbnail(codec.encode(view)), view) for view in views], old)
-        return self._restorer.weights()
+        `views` come best first. Raises `BudgetError` if the products cannot all have their minimum.
+        """
+        settings = self._bench.settings
+        new = [Sample("check", self._codec.encode(view)) for view in check_views[: settings.check_samples]]
+        size_bytes = 0
+        for data in ordered_map(self._codec.encode, views if settings.replay_images else (), self._bench.threads):
+            new.append(Sample("replay", data))
+            if (size_bytes := size_bytes + len(data)) > self._budget_bytes:
+                break
+        ranked = rank(new, self._stored.get(self._task, ()), checks=settings.check_samples)
+        samples = {**self._stored, self._task: ranked}
+        sizes = {name: [len(sample.data) for sample in each] for name, each in samples.items()}
+        return ranked[: allot(sizes, self._budget_bytes, settings)[self._task]]

@@ -1,26 +1,22 @@
 """One `learn`, from photos to the saved station."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from statistics import geometric_mean
-
-import numpy as np
-import torch
 
 from edge_clad.errors import EdgeCladError
 from edge_clad.imaging.files import Pixels, Source, read_image
 from edge_clad.imaging.views import tile_windows
 from edge_clad.inference.graphs import Encoder
 from edge_clad.learning.calibration import Calibrator
-from edge_clad.learning.detector import Detector
-from edge_clad.learning.features.detector import FeatureDetector
 from edge_clad.learning.features.encoder_graph import build_encoders
-from edge_clad.learning.memory import Memory
+from edge_clad.learning.memory import LearningCodec, Memory
+from edge_clad.learning.modules import Modules
 from edge_clad.learning.photos import Batch, read_batch
-from edge_clad.learning.pixels.detector import PixelDetector, build_pixel_encoder
+from edge_clad.learning.pixels.detector import build_pixel_encoder
+from edge_clad.learning.strategies import by_merit, curriculum
 from edge_clad.learning.workbench import Workbench
 from edge_clad.progress import Progress, tracked
-from edge_clad.replay.budget import allot
 from edge_clad.settings import PATCH_PX, PIX2PIX_SIDE_PX, Settings
 from edge_clad.storage.database import Writer
 from edge_clad.storage.manifest import Digest, Manifest, Models, Product
@@ -28,7 +24,6 @@ from edge_clad.storage.manifest import Digest, Manifest, Models, Product
 _CHECK_VIEWS = 48
 _MAX_GOOD_SCORES = 256
 _MAX_LOOKS = 16
-_MAX_REPEATS = 6
 
 
 @dataclass(frozen=True)
@@ -39,6 +34,7 @@ class Order:
     preset: str
     settings: Settings
     backbone: str
+    modules: Modules = field(default_factory=Modules)
 
 
 def learn_product(
@@ -50,34 +46,37 @@ def learn_product(
     tiles = order.tiles or (known.tiles if known else 1)
     if known and tiles != known.tiles:
         raise EdgeCladError(f"{task!r} was learned with --tiles {known.tiles}: to change that, forget it first")
-    bench = _workbench(settings, sum(product.photos for product in manifest.products), threads, progress)
+    bench = Workbench.seeded(settings, sum(product.photos for product in manifest.products), threads, progress)
 
     batch = read_batch(order.photos, tiles, known, bench)
+    codec = order.modules.codec(stored.blob(before.restorer) if before and before.restorer else None, bench)
     samples = {product.name: stored.samples(product.name) for product in manifest.products}
-    memory = Memory(samples, stored.blob(before.restorer) if before and before.restorer else None, bench)
-    admitted = {task: memory.admit(task, batch, manifest.budget_bytes)}
-    sizes = {name: [len(sample.data) for sample in ranked] for name, ranked in (samples | admitted).items()}
-    allot(sizes, manifest.budget_bytes)  # Refuses a budget that is too small now, not after the training.
-    replay, checks = memory.recall("replay", settings.replay_images, task), memory.recall("check", _CHECK_VIEWS, task)
+    memory = Memory(task, samples, codec, manifest.budget_bytes, bench)
+    memory.admit(batch.training_views[:1], batch.check_views[:1])  # Refuses too small a budget before any training.
+    replay, checks = memory.recall("replay", settings.replay_images), memory.recall("check", _CHECK_VIEWS)
+    bench = replace(bench, turns=memory.turns())
+    if isinstance(codec, LearningCodec):
+        codec.learn(batch.training_views, replay)
 
     encoder_id, float_id = _encoders(stored, before, order, batch, bench)
     encoder = Encoder(stored.blob(encoder_id), threads=1)
-    detector = _open_detector(stored, manifest, encoder, bench)
-    replayed = {name: list(views.values()) for name, views in replay.items()}
-    detector.learn(task, _mixed(batch.training_views, replayed.pop(task, []), bench), replayed)
+    adapters = {product.name: stored.blob(product.adapter) for product in manifest.products}
+    resumed = stored.blob(before.checkpoint) if before and settings.strategy != "gdumb" else None
+    detector = order.modules.detector(encoder, resumed, adapters, bench)
+    detector.learn(task, *curriculum(task, batch, replay, memory, codec, bench))
+    admitted = memory.admit(by_merit(task, batch.training_views, encoder, detector, bench), batch.check_views)
     network, adapter = map(stored.add_blob, detector.export(task, batch.training_views[0]))
-    restorer = memory.train_restorer(batch.training_views, replay)
     checkpoint = stored.add_blob(detector.checkpoint())
-    del detector, replay, replayed
+    del detector, replay
 
     calibrator = Calibrator(stored, encoder, bench)
     others = [product for product in manifest.products if product is not known]
     products = [
-        calibrator.carried_over(product, checks[product.name].values(), network)
+        calibrator.carried_over(product, checks[product.name], network)
         for product in tracked(others, "Checking known products", len(others), progress)
     ]
     if known:
-        known = calibrator.relearned(known, checks[task].values(), network, adapter)
+        known = calibrator.relearned(known, checks[task], network, adapter)
     products.append(_calibrated(task, known, batch, tiles, network, adapter, calibrator))
 
     models = Models(
@@ -87,25 +86,10 @@ def learn_product(
         float_encoder=float_id,
         network=network,
         checkpoint=checkpoint,
-        restorer=stored.add_blob(restorer) if restorer else None,
+        restorer=stored.add_blob(codec.weights()) if isinstance(codec, LearningCodec) else None,
     )
-    stored.save(manifest.model_copy(update={"models": models}).with_products(products), admitted)
+    stored.save(manifest.model_copy(update={"models": models}).with_products(products), {task: admitted})
     return len(batch.training) + len(batch.check), _patch_px(read_image(batch.training[0].source), tiles, settings)
-
-
-def _workbench(settings: Settings, photos_so_far: int, threads: int, progress: Progress) -> Workbench:
-    rng = np.random.default_rng([settings.seed, photos_so_far])
-    torch.manual_seed(int(rng.integers(2**31)))
-    torch.set_num_threads(threads)
-    return Workbench(settings, rng, torch.device("cuda" if torch.cuda.is_available() else "cpu"), threads, progress)
-
-
-def _mixed(new: list[Pixels], old: list[Pixels], bench: Workbench) -> list[Pixels]:
-    """A known product's new and replayed views. A handful of new ones are repeated, lest they be drowned."""
-    if not old:
-        return new
-    views = new * min(max(1, len(old) // len(new)), _MAX_REPEATS) + old
-    return [views[index] for index in bench.rng.permutation(len(views))]
 
 
 def _encoders(
@@ -121,14 +105,6 @@ def _encoders(
     in_use, exact = build_encoders(order.backbone, [photo.view for photo in batch.training[:3]], bench)
     bench.progress("Preparing the backbone", 1, 1)
     return stored.add_blob(in_use), stored.add_blob(exact)
-
-
-def _open_detector(stored: Writer, manifest: Manifest, encoder: Encoder, bench: Workbench) -> Detector:
-    checkpoint = stored.blob(manifest.models.checkpoint) if manifest.models else None
-    if bench.settings.detector == "pixels":
-        return PixelDetector(encoder, checkpoint, bench)
-    adapters = {product.name: stored.blob(product.adapter) for product in manifest.products}
-    return FeatureDetector(encoder, checkpoint, adapters, bench)
 
 
 def _calibrated(

@@ -2,14 +2,14 @@
 
 import ctypes
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 
 from edge_clad.parallel import In, Out, ordered_map
-from edge_clad.progress import Progress, tracked
+from edge_clad.progress import Progress, silent, tracked
 from edge_clad.settings import Settings
 
 
@@ -20,6 +20,16 @@ class Workbench:
     device: torch.device
     threads: int
     progress: Progress
+    turns: Mapping[str, int] = field(default_factory=dict)
+    """How often each known product is replayed, beside the others. The default is once."""
+
+    @classmethod
+    def seeded(cls, settings: Settings, stream: int, threads: int, progress: Progress = silent) -> "Workbench":
+        """Seeds torch too. Each `stream` gives other random numbers from the same settings."""
+        rng = np.random.default_rng([settings.seed, stream])
+        torch.manual_seed(int(rng.integers(2**31)))
+        torch.set_num_threads(threads)
+        return cls(settings, rng, torch.device("cuda" if torch.cuda.is_available() else "cpu"), threads, progress)
 
     def stream(self, stage: str, work: Callable[[In], Out], items: Sequence[In]) -> Iterator[Out]:
         """Work through the items, one to a core. Meanwhile torch keeps to one thread, or its others would spin."""

@@ -1,7 +1,6 @@
 """The three ways to store a sample. A sample is a view: a photo at the detector's resolution."""
 
 import struct
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -53,18 +52,20 @@ class WebpCodec:
         )
 
 
-@dataclass(frozen=True)
-class ScaleCodec:
-    """The paper's SCALE: keep a thumbnail, and let a super-resolution network put the detail back."""
+class ThumbnailCodec:
+    """The half of SCALE that needs no network. `learning.pixels.scale` adds the other."""
 
-    thumbnail_px: int
-    restore: Callable[[Pixels], Pixels]
+    def __init__(self, thumbnail_px: int) -> None:
+        self._side_px = thumbnail_px
 
     def encode(self, view: Pixels) -> bytes:
-        return _SHAPE.pack(*view.shape[:2]) + RawCodec().encode(resize(view, self.thumbnail_px, self.thumbnail_px))
+        return _SHAPE.pack(*view.shape[:2]) + RawCodec().encode(resize(view, self._side_px, self._side_px))
 
     def thumbnail(self, data: bytes) -> Pixels:
         return RawCodec().decode(data[_SHAPE.size :])
+
+    def restore(self, thumbnail: Pixels) -> Pixels:
+        return thumbnail
 
     def decode(self, data: bytes) -> Pixels:
         return resize(self.restore(self.thumbnail(data)), *_SHAPE.unpack_from(data))

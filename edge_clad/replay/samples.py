@@ -8,7 +8,6 @@ from typing import Literal
 Role = Literal["replay", "check"]
 """Replay samples are trained on. Check samples never are: they show how an update moves the scores."""
 
-MAX_CHECK_SAMPLES = 12
 _REPLAY_PER_CHECK = 4
 
 
@@ -18,12 +17,12 @@ class Sample:
     data: bytes
 
 
-def rank(*batches: Sequence[Sample]) -> list[Sample]:
+def rank(*batches: Sequence[Sample], checks: int) -> list[Sample]:
     """Order a product's samples so that eviction from the end leaves some of each role and batch."""
     batches_by_role = [
         [[sample for sample in batch if sample.role == role] for batch in batches] for role in ("replay", "check")
     ]
-    ranked, checks = (list(dict.fromkeys(filter(None, chain(*zip_longest(*lists))))) for lists in batches_by_role)
-    for index, check in enumerate(checks[:MAX_CHECK_SAMPLES]):
+    ranked, aside = (list(dict.fromkeys(filter(None, chain(*zip_longest(*lists))))) for lists in batches_by_role)
+    for index, check in enumerate(aside[:checks]):
         ranked.insert(1 + index * (_REPLAY_PER_CHECK + 1), check)
     return ranked

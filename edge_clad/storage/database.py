@@ -11,9 +11,9 @@ from edge_clad.errors import StorageError
 from edge_clad.replay.budget import allot
 from edge_clad.replay.samples import Sample
 from edge_clad.storage.manifest import Digest, Manifest
+from edge_clad.storage.migrations import FORMAT_VERSION, migrated
 
 FILE_NAME = "station.db"
-FORMAT_VERSION = 1
 _WAIT_S = 10
 
 _SCHEMA = (
@@ -21,7 +21,6 @@ _SCHEMA = (
     "CREATE TABLE blobs (sha256 TEXT PRIMARY KEY, data BLOB NOT NULL)",
     """CREATE TABLE samples (product TEXT NOT NULL, rank INTEGER NOT NULL, role TEXT NOT NULL,
        crc32 INTEGER NOT NULL, data BLOB NOT NULL, PRIMARY KEY (product, rank))""",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
 )
 
 
@@ -29,10 +28,13 @@ class Reader:
     def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
         self._sql = connection.execute
         self._path = path
-        (version,) = self._sql("PRAGMA user_version").fetchone()
-        if version > FORMAT_VERSION:
-            raise StorageError(f"{path} has format {version}, from a newer release: upgrade edge-clad")
-        self._is_new = version == 0
+        (self._version,) = self._sql("PRAGMA user_version").fetchone()
+        if self._version > FORMAT_VERSION:
+            raise StorageError(f"{path} has format {self._version}, from a newer release: upgrade edge-clad")
+
+    @property
+    def _is_new(self) -> bool:
+        return self._version == 0
 
     def manifest_json(self) -> bytes:
         if self._is_new:
@@ -40,7 +42,7 @@ class Reader:
         row = self._sql("SELECT json, crc32 FROM manifest WHERE slot = 'current'").fetchone()
         if not row or not isinstance(row[0], bytes) or zlib.crc32(row[0]) != row[1]:
             raise self._damaged("its list of products")
-        return row[0]
+        return migrated(row[0], self._version)
 
     def manifest(self) -> Manifest:
         return Manifest.model_validate_json(self.manifest_json())
@@ -93,16 +95,16 @@ class Writer(Reader):
         if self._is_new:
             for statement in _SCHEMA:
                 self._sql(statement)
-            self._is_new = False
+        self._sql(f"PRAGMA user_version = {FORMAT_VERSION}")
+        self._version = FORMAT_VERSION
         for product, ranked in (samples or {}).items():
             self._sql("DELETE FROM samples WHERE product = ?", (product,))
             for rank, sample in enumerate(ranked):
                 row = (product, rank, sample.role, zlib.crc32(sample.data), sample.data)
                 self._sql("INSERT INTO samples VALUES (?, ?, ?, ?, ?)", row)
         sizes = self.sample_sizes()
-        kept = allot(
-            {product.name: sizes.get(product.name, []) for product in manifest.products}, manifest.budget_bytes
-        )
+        wanted = {product.name: sizes.get(product.name, []) for product in manifest.products}
+        kept = allot(wanted, manifest.budget_bytes, manifest.models.settings) if manifest.models else {}
         for product in sizes:
             self._sql("DELETE FROM samples WHERE product = ? AND rank >= ?", (product, kept.get(product, 0)))
 

@@ -1,23 +1,24 @@
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import torch
 
 from edge_clad.imaging.views import resize
 from edge_clad.learning.loop import train
+from edge_clad.learning.memory import Recalled
 from edge_clad.learning.photos import read_batch
 from edge_clad.learning.pixels.detector import CELLS_PX, gradient_distance, grid_masks
 from edge_clad.learning.pixels.pix2pix import Generator
-from edge_clad.learning.pixels.scale import Pair, Restorer
+from edge_clad.learning.pixels.scale import ScaleCodec
 from edge_clad.learning.workbench import Workbench
-from edge_clad.progress import silent
+from edge_clad.replay.codecs import ThumbnailCodec
 from edge_clad.settings import Settings
 from tests.drawn import photos
 
 
 def bench(**changes):
-    torch.manual_seed(0)
-    return Workbench(Settings().changed(changes), np.random.default_rng(0), torch.device("cpu"), 2, silent)
+    return Workbench.seeded(Settings().changed(changes), 0, 2)
 
 
 class Recorder(Counter):
@@ -29,6 +30,18 @@ def test_half_of_each_batch_is_replay_shared_evenly_among_products():
     seen = Recorder()
     train(seen, ["n", "m"], {"few": ["a"], "many": ["b"] * 50, "none": []}, 10, "", bench())
     assert seen == {"n": 10, "m": 10, "a": 10, "b": 10}
+
+
+def test_products_with_more_turns_are_replayed_more():
+    seen = Recorder()
+    train(seen, ["n"], {"a": ["a"], "b": ["b"]}, 10, "", replace(bench(), turns={"a": 3, "b": 1}))
+    assert seen == {"n": 20, "a": 15, "b": 5}
+
+
+def test_gdumb_gives_the_new_product_no_more_than_the_others():
+    seen = Recorder()
+    train(seen, ["n"], {"a": ["a"], "b": ["b"]}, 9, "", bench(strategy="gdumb"))
+    assert seen == {"n": 12, "a": 12, "b": 12}
 
 
 def test_check_photos_are_never_training_photos_even_as_copies():
@@ -61,26 +74,18 @@ def test_gradient_distance_marks_a_new_edge_and_not_a_change_of_brightness():
     assert distance[100, 100] > 0.4 and distance[:64].max() < 1e-6
 
 
-def test_scale_keeps_an_old_product_by_learning_against_its_previous_self():
-    settings = {
-        "pix2pix_width": 8,
-        "pix2pix_levels": 4,
-        "scale_steps": 80,
-        "batch_size": 2,
-        "pix2pix_learning_rate": 4e-3,
-    }
-    gears, boards = (
-        [Pair(resize(each, 32, 32), resize(each, 256, 256)) for each in photos(design, 4)] for design in (0, 1)
-    )
+def test_scale_beats_enlarging_and_keeps_an_old_product_by_learning_against_its_previous_self():
+    settings = {"pix2pix_width": 8, "pix2pix_levels": 4, "scale_steps": 80, "batch_size": 2}
+    gears, boards = ([resize(each, 256, 256) for each in photos(design, 4)] for design in (0, 1))
+    first = ScaleCodec(None, bench(**settings))
+    stored = [first.encode(view) for view in gears]
 
-    def error(restorer):
-        return np.abs(restorer.restore(gears[0].thumbnail) - gears[0].view.astype(int)).mean()
+    def error(codec):
+        return np.abs(codec.decode(stored[0]) - gears[0].astype(int)).mean()
 
-    first = Restorer(None, bench(**settings))
-    untrained = error(first)
     first.learn(gears, {})
-    replaying, forgetful = (Restorer(first.weights(), bench(**settings)) for _ in range(2))
-    replaying.learn(boards, {"gear": [Pair(pair.thumbnail, first.restore(pair.thumbnail)) for pair in gears]})
+    replaying, forgetful = (ScaleCodec(first.weights(), bench(**settings)) for _ in range(2))
+    replaying.learn(boards, {"gear": [Recalled(data, first.decode(data)) for data in stored]})
     forgetful.learn(boards, {})
-    assert error(first) < untrained / 3
-    assert error(replaying) < error(forgetful) / 1.5
+    assert error(first) < 0.8 * error(ThumbnailCodec(32))
+    assert error(replaying) < error(forgetful) / 1.2

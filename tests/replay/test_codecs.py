@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis.extra.numpy import arrays
 
-from edge_clad.replay.codecs import RawCodec, ScaleCodec, WebpCodec
+from edge_clad.replay.codecs import RawCodec, ThumbnailCodec, WebpCodec
 from tests.drawn import unseen
 
 VIEW = unseen(1)[:294, :392]
@@ -19,10 +19,8 @@ def test_webp_is_close_and_far_smaller():
     assert len(data) < len(RawCodec().encode(VIEW)) / 4 < VIEW.size / 6
 
 
-def test_scale_stores_only_a_thumbnail_and_restores_from_it():
-    shapes = []
-    codec = ScaleCodec(32, lambda thumbnail: shapes.append(thumbnail.shape) or thumbnail)
+def test_scale_stores_only_a_thumbnail():
+    codec = ThumbnailCodec(32)
     data = codec.encode(VIEW)
     assert len(data) <= 32 * 32 * 3
-    assert codec.decode(data).shape == VIEW.shape
-    assert shapes == [(32, 32, 3)]
+    assert (codec.thumbnail(data).shape, codec.decode(data).shape) == ((32, 32, 3), VIEW.shape)

@@ -61,6 +61,11 @@ class FeatureDetector:
         drawn = bench.each("Drawing defects", draw, bench.rng.spawn(bench.settings.drawn_defects))
         train_outliner(adapter, drawn, bench)
 
+    def gradient(self, task: str, view: Pixels) -> Tensor:
+        adapter = self._adapters[task]
+        residual = adapter.residual(adapter.project(self._features(view).to(adapter.mean)), self._inpainter)
+        return torch.autograd.grad(residual.square().mean(), self._inpainter.get_parameter("up.channels.3.weight"))[0]
+
     def export(self, task: str, view: Pixels) -> tuple[bytes, bytes]:
         weights = self._adapters[task].state_dict(prefix=_PREFIX)
         stored = safetensors.torch.save({name: weight.cpu().half().contiguous() for name, weight in weights.items()})

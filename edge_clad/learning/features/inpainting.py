@@ -10,16 +10,16 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from edge_clad.learning.features.networks import Adapter, Inpainter, restore
-from edge_clad.learning.features.optimiser import Optimiser, fast_precision
 from edge_clad.learning.loop import train
+from edge_clad.learning.optimiser import Optimiser, fast_precision
 from edge_clad.learning.workbench import Workbench
 
 _SWAPPED_SHARE = 0.3
 _NOISE = 0.4
 _RATE = 0.05
 
-# A known product is held to what the previous network made of its sample, not to the sample. A stored
-# copy is not quite a camera's frame, and thresholds need the network to stay as it was, not to improve.
+# Distillation holds a known product to what the previous network made of its sample, not to the sample. A
+# stored copy is not quite a camera's frame, and thresholds need the network to stay as it was, not to improve.
 _HOLD_WEIGHT = 5.0
 
 
@@ -70,20 +70,21 @@ class _Inpainting:
         )
 
     def step(self, batch: Sequence[_Example], rate: float) -> None:
-        device = self._bench.device
+        device, distils = self._bench.device, self._bench.settings.distils
         batch = sorted(batch, key=lambda example: example.product != self._task)
         own = sum(example.product == self._task for example in batch)
         adapters = [self._adapters[example.product] for example in batch]
         targets = [example.coordinates.to(device, torch.float32) for example in batch]
         corrupted = [self._corrupt(grid, example.product) for grid, example in zip(targets, batch, strict=True)]
         with fast_precision(device):
-            with torch.no_grad():
-                targets[own:] = restore(self._previous, adapters[own:], corrupted[own:])
+            if distils:
+                with torch.no_grad():
+                    targets[own:] = restore(self._previous, adapters[own:], corrupted[own:])
             restored = restore(self._inpainter, adapters, corrupted)
         losses = torch.stack(
             [F.mse_loss(output.float(), target.float()) for output, target in zip(restored, targets, strict=True)]
         )
-        self._optimiser.step(losses[:own].sum() + _HOLD_WEIGHT * losses[own:].sum(), rate)
+        self._optimiser.step(losses[:own].sum() + (_HOLD_WEIGHT if distils else 1) * losses[own:].sum(), rate)
 
     def _corrupt(self, grid: Tensor, product: str) -> Tensor:
         """Swap square cells for patches from elsewhere on the same product, and add noise all over.

@@ -1,6 +1,8 @@
 """The paper's Inpaint: hide grid cells, paint them back, and compare the gradients of the two pictures."""
 
+import copy
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import safetensors.torch
@@ -20,8 +22,9 @@ from edge_clad.settings import PIX2PIX_SIDE_PX
 CELLS_PX = (2, 4, 8, 16)
 _SETS = 3
 _SCALES = 4
+_FRAME_PX = 2
 _STABILISER = 0.0026
-_SIGMA_PX = 7
+SIGMA_PX = 7
 
 
 def grid_masks(cell_px: int, rng: np.random.Generator) -> Tensor:
@@ -51,7 +54,7 @@ def gradient_distance(images: Tensor, restored: Tensor) -> Tensor:
     return torch.stack(distances).mean(0)
 
 
-class _Inspecting(nn.Module):
+class Inspecting(nn.Module):
     masks: Tensor
 
     def __init__(self, generator: Generator) -> None:
@@ -60,12 +63,18 @@ class _Inspecting(nn.Module):
         # Fixed masks: a photo gets the same score every time.
         self.register_buffer("masks", torch.stack([grid_masks(cell, np.random.default_rng(0)) for cell in CELLS_PX]))
 
+    def painted(self, image: Tensor) -> Tensor:
+        """For each size of cell, the image stitched from the parts that were hidden."""
+        # One size at a time: all twelve passes at once would not stay in the cache.
+        painted = torch.stack([(self.generator(image * (1 - masks)) * masks).sum(0) for masks in self.masks.float()])
+        # A transposed convolution draws a frame around its picture, which would read as an edge.
+        return F.pad(painted[..., _FRAME_PX:-_FRAME_PX, _FRAME_PX:-_FRAME_PX], (_FRAME_PX,) * 4, mode="replicate")
+
     def forward(self, features: Tensor) -> Tensor:
-        image, masks = features.permute(0, 3, 1, 2), self.masks.float()
-        painted = self.generator((image * (1 - masks)).flatten(0, 1)).view(len(CELLS_PX), _SETS, *image.shape[1:])
-        distances = gradient_distance(image, (painted * masks).sum(1))
+        image = features.permute(0, 3, 1, 2)
+        distances = gradient_distance(image, self.painted(image))
         weights = torch.tensor(CELLS_PX).square().view(-1, 1, 1, 1)
-        return blur((distances * (weights / weights.sum())).sum(0, keepdim=True), _SIGMA_PX)[0, 0]
+        return blur((distances * (weights / weights.sum())).sum(0, keepdim=True), SIGMA_PX)[0, 0]
 
 
 class _PixelEncoder(nn.Module):
@@ -86,28 +95,48 @@ def build_pixel_encoder(view: Pixels) -> bytes:
     return graph
 
 
+def export_network(model: nn.Module, encoder: Encoder, view: Pixels, threads: int) -> tuple[bytes, bytes]:
+    """The graph of a detector that works on pixels, and its adapter, which is empty."""
+    features = torch.from_numpy(encoder(view).features)
+    graph = export_graph(model.cpu(), {"features": features}, ["anomaly_map"])
+    with torch.no_grad():
+        require_parity("detector", Network(graph, threads)(features.numpy(), {}), model(features))
+    return graph, safetensors.torch.save({})
+
+
+class _Example(NamedTuple):
+    view: Pixels
+    is_replayed: bool
+
+
 class PixelDetector:
     def __init__(self, encoder: Encoder, checkpoint: bytes | None, bench: Workbench) -> None:
-        self._encoder, self._bench, self._network = encoder, bench, Pix2Pix(bench)
+        self._encoder, self._bench, self.network = encoder, bench, Pix2Pix(bench)
         if checkpoint:
-            load_weights(self._network, checkpoint)
+            load_weights(self.network, checkpoint)
+        self._previous = copy.deepcopy(self.network.generator).eval() if bench.settings.distils else None
 
     def learn(self, task: str, views: Sequence[Pixels], replay: Mapping[str, Sequence[Pixels]]) -> None:
-        train(self, views, replay, self._bench.settings.steps, "Training", self._bench)
+        old = {product: [_Example(view, True) for view in its_views] for product, its_views in replay.items()}
+        train(self, [_Example(view, False) for view in views], old, self._bench.settings.steps, "Training", self._bench)
 
-    def step(self, batch: Sequence[Pixels], rate: float) -> None:
-        rng, images = self._bench.rng, to_tensor(batch, self._bench.device)
-        hidden = torch.stack([grid_masks(rng.choice(CELLS_PX), rng)[0] for _ in batch]).to(images.device)
-        self._network.step(images * ~hidden, images, rate)
+    def step(self, batch: Sequence[_Example], rate: float) -> None:
+        rng, targets = self._bench.rng, to_tensor([each.view for each in batch], self._bench.device)
+        hidden = torch.stack([grid_masks(rng.choice(CELLS_PX), rng)[0] for _ in batch]).to(targets.device)
+        inputs, replayed = targets * ~hidden, [index for index, each in enumerate(batch) if each.is_replayed]
+        if self._previous and replayed:
+            with torch.no_grad():
+                targets[replayed] = self._previous(inputs[replayed])
+        self.network.step(inputs, targets, rate, wanted=hidden)
+
+    def gradient(self, task: str, view: Pixels) -> Tensor:
+        generator, image = self.network.generator.eval(), to_tensor([view], self._bench.device)
+        hidden = grid_masks(CELLS_PX[-1], np.random.default_rng(0))[0].to(image.device)
+        loss = F.l1_loss(generator(image * ~hidden), image)
+        return torch.autograd.grad(loss, next(generator.up[-1].parameters()))[0]
 
     def export(self, task: str, view: Pixels) -> tuple[bytes, bytes]:
-        model, features = _Inspecting(self._network.generator).cpu(), self._encoder(view).features
-        graph = export_graph(model, {"features": torch.from_numpy(features)}, ["anomaly_map"])
-        with torch.no_grad():
-            require_parity(
-                "inpainter", Network(graph, self._bench.threads)(features, {}), model(torch.from_numpy(features))
-            )
-        return graph, safetensors.torch.save({})
+        return export_network(Inspecting(self.network.generator), self._encoder, view, self._bench.threads)
 
     def checkpoint(self) -> bytes:
-        return save_weights(self._network)
+        return save_weights(self.network)

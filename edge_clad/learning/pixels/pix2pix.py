@@ -9,9 +9,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from edge_clad.imaging.files import Pixels
+from edge_clad.learning.optimiser import Optimiser
 from edge_clad.learning.workbench import Workbench
 
-_L1_WEIGHT = 100
+_L1_WEIGHT = 100.0
+_MUON_RATE = 0.03
 
 
 def to_tensor(views: Sequence[Pixels], device: torch.device) -> Tensor:
@@ -19,9 +21,16 @@ def to_tensor(views: Sequence[Pixels], device: torch.device) -> Tensor:
     return torch.from_numpy(np.stack(views)).to(device).permute(0, 3, 1, 2) / 127.5 - 1
 
 
+def to_pixels(images: Tensor) -> Pixels:
+    """The first of a batch."""
+    return ((images[0].permute(1, 2, 0) + 1) * 127.5).round().clamp(0, 255).byte().cpu().contiguous().numpy()
+
+
 class Generator(nn.Module):
-    def __init__(self, width: int, levels: int) -> None:
+    def __init__(self, width: int, levels: int, residual: bool = False) -> None:
+        """A residual generator starts by handing its input back, and learns only what to add."""
         super().__init__()
+        self._residual = residual
         widths = [3, *(width * 2 ** min(level, 3) for level in range(levels))]
         self.down, self.up = nn.ModuleList(), nn.ModuleList()
         for level in range(levels):
@@ -33,23 +42,34 @@ class Generator(nn.Module):
                 up += [nn.BatchNorm2d(outer), *([nn.Dropout(0.5)] if level >= 4 and not is_last else [])]
             self.down.append(nn.Sequential(*down))
             self.up.insert(0, nn.Sequential(*up))
+        if residual:
+            for weight in self.up[-1].parameters():
+                nn.init.zeros_(weight)
 
-    def forward(self, images: Tensor) -> Tensor:
-        skips = []
+    def forward(self, inputs: Tensor) -> Tensor:
+        images, skips = inputs, []
         for layer in self.down:
             images = layer(images)
             skips.append(images)
         images = self.up[0](skips.pop())
         for layer in self.up[1:]:
             images = layer(torch.cat([images, skips.pop()], 1))
-        return images.tanh()
+        return inputs + images.tanh() if self._residual else images.tanh()
 
 
 class Pix2Pix(nn.Module):
-    def __init__(self, bench: Workbench) -> None:
+    """Unless `pix2pix_as_published`, it is trained in a way that gets much further in few steps.
+
+    The generator then learns by Muon, from the pixels that are wanted of it alone. For the second half of
+    training its batch norms are frozen: a batch of two products has not the statistics of either.
+    """
+
+    def __init__(self, bench: Workbench, refines: bool = False) -> None:
+        """`refines` says that the targets are much like the inputs."""
         super().__init__()
-        width, self._rate = bench.settings.pix2pix_width, bench.settings.pix2pix_learning_rate
-        self.generator = Generator(width, bench.settings.pix2pix_levels)
+        settings = bench.settings
+        width, self._as_published = settings.pix2pix_width, settings.pix2pix_as_published
+        self.generator = Generator(width, settings.pix2pix_levels, residual=refines and not self._as_published)
         self.discriminator = nn.Sequential(
             nn.Conv2d(6, width, 1),
             nn.LeakyReLU(0.2),
@@ -60,22 +80,36 @@ class Pix2Pix(nn.Module):
         )
         layout: dict[str, Any] = {"device": bench.device, "memory_format": torch.channels_last}
         self.to(**layout)
-        self._optimisers = [torch.optim.Adam(part.parameters(), betas=(0.5, 0.999)) for part in self.children()]
+        self._of_discriminator = _Adam(self.discriminator, settings.pix2pix_learning_rate)
+        self._of_generator = (
+            _Adam(self.generator, settings.pix2pix_learning_rate)
+            if self._as_published
+            else Optimiser(self.generator.parameters(), _MUON_RATE)
+        )
+        self._highest_rate = 0.0
 
-    def step(self, inputs: Tensor, targets: Tensor, rate: float) -> None:
-        outputs = self.train().generator(inputs)
+    def step(self, inputs: Tensor, targets: Tensor, rate: float, wanted: Tensor | None = None) -> None:
+        self._highest_rate = max(rate, self._highest_rate)
+        outputs = self.train().generator.train(self._as_published or rate == self._highest_rate)(inputs)
+        l1_weight = _L1_WEIGHT
+        if wanted is not None and not self._as_published:
+            outputs, l1_weight = torch.where(wanted, outputs, targets), _L1_WEIGHT / wanted.float().mean().item()
 
         def judged(images: Tensor, as_real: bool) -> Tensor:
             # It judges each pixel alone, so a sixteenth of them teach it as much as all.
             logits = self.discriminator(torch.cat([inputs[..., ::4, ::4], images[..., ::4, ::4]], 1))
             return F.binary_cross_entropy_with_logits(logits, torch.full_like(logits, as_real))
 
-        def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
-            optimiser.param_groups[0]["lr"] = self._rate * rate
-            optimiser.zero_grad()
-            loss.backward()
-            optimiser.step()
+        self._of_discriminator.step((judged(targets, True) + judged(outputs.detach(), False)) / 2, rate)
+        self._of_generator.step(judged(outputs, True) + l1_weight * F.l1_loss(outputs, targets), rate)
 
-        of_generator, of_discriminator = self._optimisers
-        descend(of_discriminator, (judged(targets, True) + judged(outputs.detach(), False)) / 2)
-        descend(of_generator, judged(outputs, True) + _L1_WEIGHT * F.l1_loss(outputs, targets))
+
+class _Adam:
+    def __init__(self, module: nn.Module, peak_rate: float) -> None:
+        self._adam, self._peak_rate = torch.optim.Adam(module.parameters(), betas=(0.5, 0.999), fused=True), peak_rate
+
+    def step(self, loss: Tensor, rate: float) -> None:
+        self._adam.param_groups[0]["lr"] = self._peak_rate * rate
+        self._adam.zero_grad()
+        loss.backward()
+        self._adam.step()

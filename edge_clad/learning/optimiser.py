@@ -23,7 +23,8 @@ class Optimiser:
         self._rate = matrix_rate
         by_shape: dict[tuple[int, ...], list[nn.Parameter]] = defaultdict(list)
         for parameter in parameters:
-            by_shape[tuple(sorted(parameter.shape)) if parameter.ndim == 2 else ()].append(parameter)
+            is_matrix = parameter.ndim > 1 and min(parameter.shape[:2]) > 3
+            by_shape[tuple(_wide(parameter).shape) if is_matrix else ()].append(parameter)
         self._adam = torch.optim.AdamW(by_shape.pop(()), _ADAM_RATE, fused=True)
         self._matrices = [(group, group[0].new_zeros(len(group), *shape)) for shape, group in by_shape.items()]
 
@@ -34,14 +35,23 @@ class Optimiser:
         self._adam.zero_grad()
         with torch.no_grad():
             for group, momentum in self._matrices:
-                gradients = torch.stack([_wide(each.grad) for each in group if each.grad is not None])
+                gradients = torch.stack([_wide(_gradient(each)) for each in group])
                 momentum.mul_(_MOMENTUM).add_(gradients)
                 for matrix, update in zip(group, _orthogonalise(gradients + _MOMENTUM * momentum), strict=True):
-                    _wide(matrix).sub_(update, alpha=self._rate * rate * max(1, len(matrix) / matrix.shape[1]) ** 0.5)
+                    tallness = len(matrix) / len(update)
+                    update = (update.T if tallness > 1 else update).reshape(matrix.shape)
+                    matrix.sub_(update, alpha=self._rate * rate * tallness**0.5)
                     matrix.grad = None
 
 
-def _wide(matrix: Tensor) -> Tensor:
+def _gradient(weight: Tensor) -> Tensor:
+    """A batch may hold no example of the product that a weight belongs to."""
+    return torch.zeros_like(weight) if weight.grad is None else weight.grad
+
+
+def _wide(weight: Tensor) -> Tensor:
+    """A convolution's kernel counts as a matrix too."""
+    matrix = weight.flatten(1)
     return matrix.T if matrix.shape[0] > matrix.shape[1] else matrix
 
 

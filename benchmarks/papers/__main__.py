@@ -1,0 +1,3 @@
+from benchmarks.papers.study import main
+
+main()

@@ -1,0 +1,104 @@
+"""The detectors and memories that no station would run, plugged into the product's `learn`."""
+
+import copy
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from torch import Tensor, nn
+
+from benchmarks.papers.autoencoders import GenerativeCodec, LatentCodec
+from benchmarks.papers.cells import INPAINTERS, Cell
+from edge_clad.imaging.files import Pixels
+from edge_clad.inference.graphs import Encoder
+from edge_clad.learning.blur import blur
+from edge_clad.learning.detector import Detector
+from edge_clad.learning.memory import Recalled
+from edge_clad.learning.modules import Modules
+from edge_clad.learning.pixels.detector import SIGMA_PX, export_network
+from edge_clad.learning.pixels.pix2pix import Pix2Pix
+from edge_clad.learning.pixels.scale import ScaleCodec
+from edge_clad.learning.workbench import Workbench
+from edge_clad.replay.codecs import Codec, ThumbnailCodec
+from edge_clad.settings import PIX2PIX_SIDE_PX
+
+NETWORK_OF = {"cae": "cae", "vae": "vae", "generative": "vae", "scale": "sr", "degenerative": "sr"}
+"""For each memory that has a network, the detector that is made of the same."""
+
+
+class PlainCodec:
+    """Three bytes a pixel and no header, so that the paper's budget holds exactly 40 of its images."""
+
+    def __init__(self, side_px: int) -> None:
+        self._side_px = side_px
+
+    def encode(self, view: Pixels) -> bytes:
+        return view.tobytes()
+
+    def decode(self, data: bytes) -> Pixels:
+        return np.frombuffer(data, np.uint8).reshape(self._side_px, self._side_px, 3)
+
+
+def open_network(kind: str, weights: bytes | None, bench: Workbench) -> LatentCodec | ScaleCodec:
+    return ScaleCodec(weights, bench) if kind == "sr" else LatentCodec(kind == "vae", weights, bench)
+
+
+class CellModules(Modules):
+    """For one `learn`. Where memory and detector are the same kind of network they are one, as in the paper."""
+
+    def __init__(self, cell: Cell) -> None:
+        self._cell = cell
+        self._shared: LatentCodec | ScaleCodec | None = None
+
+    def codec(self, weights: bytes | None, bench: Workbench) -> Codec:
+        memory, settings = self._cell.memory, bench.settings
+        if memory in NETWORK_OF:
+            network = open_network(NETWORK_OF[memory], weights, bench)
+            network = GenerativeCodec(True, weights, bench) if memory == "generative" else network
+            self._shared = network if NETWORK_OF[memory] == self._cell.detector else None
+            return network
+        if memory == "forty":
+            return PlainCodec(settings.side_px if settings.detector == "features" else PIX2PIX_SIDE_PX)
+        return ThumbnailCodec(settings.thumbnail_px) if memory == "thumbnails" else super().codec(weights, bench)
+
+    def detector(
+        self, encoder: Encoder, checkpoint: bytes | None, adapters: Mapping[str, bytes], bench: Workbench
+    ) -> Detector:
+        if self._cell.detector in INPAINTERS:
+            return super().detector(encoder, checkpoint, adapters, bench)
+        codec = self._shared or open_network(self._cell.detector, checkpoint, bench)
+        return _CodecDetector(codec, self._shared is not None, encoder, bench)
+
+
+class _CodecDetector:
+    """CAE, VAE and SR flag what their network does not hand back."""
+
+    def __init__(self, codec: LatentCodec | ScaleCodec, has_learned: bool, encoder: Encoder, bench: Workbench) -> None:
+        self._codec, self._has_learned, self._encoder, self._bench = codec, has_learned, encoder, bench
+
+    def learn(self, task: str, views: Sequence[Pixels], replay: Mapping[str, Sequence[Pixels]]) -> None:
+        if not self._has_learned:
+            old = {name: [Recalled(self._codec.encode(view), view) for view in own] for name, own in replay.items()}
+            self._codec.learn(views, old)
+
+    def gradient(self, task: str, view: Pixels) -> Tensor:
+        raise NotImplementedError("GSS is only measured with the Inpaint detectors")
+
+    def export(self, task: str, view: Pixels) -> tuple[bytes, bytes]:
+        model = _Difference(copy.deepcopy(self._codec.network), self._bench.settings.thumbnail_px)
+        return export_network(model, self._encoder, view, self._bench.threads)
+
+    def checkpoint(self) -> bytes:
+        return self._codec.weights()
+
+
+class _Difference(nn.Module):
+    def __init__(self, network: nn.Module, thumbnail_px: int) -> None:
+        super().__init__()
+        self.network = network
+        if isinstance(network, Pix2Pix):
+            enlarge = nn.Upsample(PIX2PIX_SIDE_PX, mode="bicubic")
+            self.network = nn.Sequential(nn.AvgPool2d(PIX2PIX_SIDE_PX // thumbnail_px), enlarge, network.generator)
+
+    def forward(self, features: Tensor) -> Tensor:
+        image = features.permute(0, 3, 1, 2)
+        return blur((image - self.network(image)).square().mean(1, keepdim=True), SIGMA_PX)[0, 0]

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+from edge_clad import Station
+from edge_clad.learning import update
+from edge_clad.storage.database import reading
+from tests.drawn import TINY, photos, unseen
+
+
+def learned(home, **changes):
+    station = Station.open(home)
+    for design, name in enumerate(("gear", "board")):
+        station.learn(name, photos(design, 8), settings=TINY | {"guard": False} | changes)
+    return station
+
+
+def stored_samples(station):
+    with reading(station.home) as stored:
+        return [sample.data for sample in stored.samples("board")]
+
+
+@pytest.fixture
+def taught(monkeypatch):
+    """What each `learn` gave its detector."""
+    lessons, curriculum = [], update.curriculum
+    monkeypatch.setattr(update, "curriculum", lambda *given: lessons.append(curriculum(*given)) or lessons[-1])
+    return lessons
+
+
+@pytest.mark.parametrize("detector", ["features", "pixels"])
+def test_selections_rank_the_same_samples_otherwise_and_icarl_herds(tmp_path, detector):
+    variants = ({}, {"selection": "herding"}, {"selection": "gss"}, {"strategy": "icarl"})
+    random, herding, gss, icarl = (
+        stored_samples(learned(tmp_path / str(index), detector=detector, **changes))
+        for index, changes in enumerate(variants)
+    )
+    assert sorted(random) == sorted(herding) == sorted(gss)
+    assert random != herding == icarl != gss != random
+
+
+@pytest.mark.parametrize("detector", ["features", "pixels"])
+def test_gdumb_learns_only_what_the_store_keeps(tmp_path, taught, detector):
+    station = Station.open()
+    settings = TINY | {"strategy": "gdumb", "detector": detector, "replay": "raw", "check_samples": 0}
+    station.learn("gear", photos(0, 8), settings=settings)
+    station.learn("board", photos(1, 8), budget=station.status().replay.used_bytes)
+    assert len(taught[1][0]) == station.status().task("board").samples < len(taught[0][0])
+    assert station.inspect(unseen(1)).task == "board"
+
+
+def test_only_other_products_are_augmented(tmp_path, taught):
+    station = learned(tmp_path, augmentation="vertical_flip")
+    station.learn("board", photos(1, 2, start=50))
+    views, replay = taught[-1]
+    assert np.array_equal(replay["gear"][6:], [view[::-1] for view in replay["gear"][:6]])
+    assert not any(np.array_equal(one, other[::-1]) for one in views for other in views)
+
+
+def test_with_replay_and_checks_off_nothing_is_stored_and_all_move_on(tmp_path):
+    status = learned(tmp_path, replay_images=0, check_samples=0).status()
+    assert status.replay.used_bytes == 0
+    assert all(task.on_newest_network for task in status.tasks)
