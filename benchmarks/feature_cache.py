@@ -21,8 +21,8 @@ def cached_features(folder: Path) -> AbstractContextManager[Any]:
     folder.mkdir(parents=True, exist_ok=True)
     construct, encode = Encoder.__init__, Encoder.__call__
 
-    def construct_with_key(self: Any, graph: bytes, threads: int) -> None:
-        construct(self, graph, threads)
+    def construct_with_key(self: Any, graph: bytes, *options: Any) -> None:
+        construct(self, graph, *options)
         self.key = hashlib.sha256(graph).digest()
 
     def encode_once(self: Any, view: Pixels) -> Encoded:

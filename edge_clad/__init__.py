@@ -1,25 +1,48 @@
 """Learn products from photos of good parts, on the device, and outline their defects."""
 
+import importlib
 import os
+from typing import TYPE_CHECKING, Any
 
-# Each is read once, when its library is first imported, so they come before every other import.
+from edge_clad.errors import BudgetError, CameraError, EdgeCladError, ImageError, ProviderError, StorageError
+from edge_clad.sizes import MAX_PIXELS
+
+# Each is read once, when its library is first imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_PIXELS))
 
-from edge_clad.errors import BudgetError, EdgeCladError, ImageError, StorageError
-from edge_clad.imaging.regions import Region
-from edge_clad.inference.inspection import Inspection
-from edge_clad.reports import Lesson, Status
-from edge_clad.station import Station
+if TYPE_CHECKING:
+    from edge_clad.imaging.regions import Region
+    from edge_clad.inference.inspection import Inspection
+    from edge_clad.reports import Lesson, Status
+    from edge_clad.station import Station
 
 __all__ = [
     "BudgetError",
+    "CameraError",
     "EdgeCladError",
     "ImageError",
     "Inspection",
     "Lesson",
+    "ProviderError",
     "Region",
     "Station",
     "Status",
     "StorageError",
 ]
+
+_MODULES = {
+    "Inspection": "inference.inspection",
+    "Lesson": "reports",
+    "Region": "imaging.regions",
+    "Station": "station",
+    "Status": "reports",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Imported on first use: `edge-clad doctor` must run where importing OpenCV or ONNX Runtime would crash."""
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

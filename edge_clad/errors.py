@@ -1,5 +1,7 @@
 """What can go wrong through no fault of the program. Each message names the cause and the remedy."""
 
+import importlib.util
+
 
 class EdgeCladError(Exception):
     """Base of every error that edge-clad raises on purpose."""
@@ -9,9 +11,26 @@ class ImageError(EdgeCladError):
     """A file or array is not a picture that can be inspected."""
 
 
+class CameraError(ImageError):
+    """A camera gives no frame."""
+
+
 class BudgetError(EdgeCladError):
-    """The replay budget cannot hold the products."""
+    """The replay budget cannot hold the products, or the RAM budget the work."""
+
+
+class ProviderError(EdgeCladError):
+    """ONNX Runtime cannot run the models as asked, or gets them wrong."""
 
 
 class StorageError(EdgeCladError):
-    """The station's file is damaged, busy, unwritable or from a newer release."""
+    """The station's file, or a bundle, is damaged, busy, unwritable or from a newer release."""
+
+
+class BusyError(StorageError):
+    """Another change is under way."""
+
+
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
+    if missing := [module for module in modules if not importlib.util.find_spec(module)]:
+        raise EdgeCladError(f"{purpose} needs {', '.join(missing)}: pip install 'edge-clad[{extra}]'")

@@ -13,9 +13,9 @@ Out = TypeVar("Out")
 MAX_THREADS = 8
 
 
-def default_threads() -> int:
+def default_threads(most: int | None = None) -> int:
     affinity = getattr(os, "sched_getaffinity", None)
-    return min(len(affinity(0)) if affinity else os.cpu_count() or 1, MAX_THREADS)
+    return min(len(affinity(0)) if affinity else os.cpu_count() or 1, most or MAX_THREADS)
 
 
 def ordered_map(work: Callable[[In], Out], items: Iterable[In], threads: int) -> Iterator[Out]:

@@ -1,14 +1,14 @@
 """How a station learns: the presets, and the settings that they are made of."""
 
-import difflib
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
+from edge_clad.configs import Frozen
 from edge_clad.errors import EdgeCladError
 
-DEFAULT_PRESET = "balanced"
+Preset = Literal["fast", "balanced", "accurate", "paper"]
+DEFAULT_PRESET: Preset = "balanced"
 DEFAULT_BUDGET_BYTES = 40 * 256 * 256 * 3
 """The paper's: 40 raw images."""
 
@@ -27,10 +27,6 @@ Shares = Literal[
     "middle_low_replicated",
 ]
 Augmentation = Literal["vertical_flip", "horizontal_flip", "resized_crop", "rotation"]
-
-
-class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class Settings(Frozen):
@@ -82,15 +78,10 @@ class Settings(Frozen):
         """Whether a replayed sample's target is what the previous network made of it, rather than the sample."""
         return self.strategy in ("distillation", "icarl")
 
-    def changed(self, changes: Mapping[str, Any]) -> "Settings":
-        for key in changes.keys() - Settings.model_fields.keys():
-            nearest = difflib.get_close_matches(key, Settings.model_fields, n=1, cutoff=0)[0]
-            raise EdgeCladError(f"there is no setting {key!r}: the nearest is {nearest!r}")
-        try:
-            return Settings.model_validate({**self.model_dump(), **changes})
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise EdgeCladError(f"{first['loc'][0]} cannot be {first['input']!r}: {first['msg']}") from error
+    @property
+    def view_px(self) -> int:
+        """The side of a square photo's view."""
+        return PIX2PIX_SIDE_PX if self.detector == "pixels" else self.side_px
 
 
 PRESETS = {

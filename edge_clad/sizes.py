@@ -1,8 +1,11 @@
-"""Byte counts as people type and read them."""
+"""Byte counts as people type and read them, and the limits on an image's size."""
 
 import re
 
 from edge_clad.errors import EdgeCladError
+
+MAX_PIXELS = 160_000_000
+MAX_FILE_BYTES = 512 * 2**20
 
 _SIZE = re.compile(r"(\d{1,3}(?:,\d{3}){1,5}|\d{1,18})(\.\d+)?\s*(?:([kmg])(i?))?b?")
 
@@ -18,4 +21,6 @@ def parse_size(size: int | str) -> int:
 
 
 def format_size(size_bytes: int) -> str:
+    if size_bytes >= 1e10:
+        return f"{size_bytes / 1e9:.0f} GB"
     return f"{size_bytes / 1e6:.1f} MB" if size_bytes >= 1e6 else f"{size_bytes / 1e3:.1f} kB"

@@ -1,4 +1,8 @@
+import json
 import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -6,6 +10,8 @@ from hypothesis import settings
 
 from edge_clad import Station
 from tests.drawn import TINY, photos
+from tests.serving import Served
+from tests.stored import unpacked
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -13,8 +19,11 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def own_home(tmp_path, monkeypatch):
-    """No test may reach the user's station."""
+    """No test may reach the user's station, camera or broker."""
     monkeypatch.setenv("EDGE_CLAD_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("EDGE_CLAD_DEVICE", "pc")
+    for name in ("EDGE_CLAD_SOURCE", "EDGE_CLAD_MQTT", "EDGE_CLAD_TOKEN", "NOTIFY_SOCKET"):
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture(scope="session")
@@ -50,3 +59,37 @@ def real_photos():
     if not folder.is_dir():
         pytest.skip("the real photos are not here")
     return folder
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(*arguments, answer="", python=()):
+        command = [sys.executable, *python, "-m", "edge_clad", *arguments]
+        return subprocess.run(command, cwd=tmp_path, input=answer, capture_output=True, text=True)
+
+    return run
+
+
+@pytest.fixture
+def toy(tmp_path):
+    """A station of 300 kB, on a random backbone, for tests of storage."""
+    return unpacked("station-1-features", tmp_path / "home")
+
+
+@pytest.fixture
+def device(tmp_path):
+    """Writes a profile's file."""
+
+    def write(**keys):
+        path = tmp_path / "line-1.toml"
+        path.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items()))
+        return path
+
+    return write
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Starts `edge-clad serve` on a free port of loopback."""
+    with ExitStack() as stack:
+        yield lambda *options, **environment: stack.enter_context(Served(tmp_path, options, environment))

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import cv2
 import numpy as np
 
 from edge_clad.imaging.files import encode_image
@@ -38,6 +39,29 @@ def save(path, image):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(encode_image(image, path.suffix))
     return path
+
+
+def save_video(path, images, fps=30):
+    video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), fps, images[0].shape[1::-1])
+    for image in images:
+        video.write(image[..., ::-1].copy())
+    video.release()
+    return path
+
+
+def labelled(design, seed, text):
+    """With a serial number in the top left corner."""
+    image = part(design, seed)[0].copy()
+    cv2.putText(image, text, (14, 52), cv2.FONT_HERSHEY_SIMPLEX, 1.1, (255, 255, 255), 4)
+    return image
+
+
+def corner_mask():
+    return np.pad(np.ones((100, 150), np.uint8), ((0, 412), (0, 362)))
+
+
+def png(image):
+    return encode_image(image, ".png")
 
 
 def save_all(folder, images):

@@ -9,7 +9,7 @@ from edge_clad.evaluation.datasets import product_folders
 from edge_clad.imaging.files import Pixels, encode_image, read_image
 from edge_clad.imaging.parts import Part
 from edge_clad.imaging.views import resize
-from edge_clad.settings import PIX2PIX_SIDE_PX, Settings
+from edge_clad.settings import Settings
 
 PAPER_ORDER = "bottle cable capsule hazelnut metal_nut pill screw toothbrush transistor zipper"
 
@@ -22,7 +22,7 @@ def stream_folders(dataset: Path) -> list[Path]:
 
 def view_of(path: Path, settings: Settings) -> Pixels:
     """Square, as in the paper. For a square photo it is the view that the station would make of the file."""
-    return _square(path, settings.side_px if settings.detector == "features" else PIX2PIX_SIDE_PX)
+    return _square(path, settings.view_px)
 
 
 @cache

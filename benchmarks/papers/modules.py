@@ -57,7 +57,7 @@ class CellModules(Modules):
             self._shared = network if NETWORK_OF[memory] == self._cell.detector else None
             return network
         if memory == "forty":
-            return PlainCodec(settings.side_px if settings.detector == "features" else PIX2PIX_SIDE_PX)
+            return PlainCodec(settings.view_px)
         return ThumbnailCodec(settings.thumbnail_px) if memory == "thumbnails" else super().codec(weights, bench)
 
     def detector(

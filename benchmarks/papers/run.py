@@ -24,11 +24,11 @@ from edge_clad.evaluation.evaluate import Scores, score_product
 from edge_clad.evaluation.metrics import forgetting
 from edge_clad.imaging.files import Pixels, list_images
 from edge_clad.learning.export import load_weights
+from edge_clad.learning.order import Order
 from edge_clad.learning.pixels.detector import Inspecting
 from edge_clad.learning.pixels.pix2pix import Pix2Pix, to_pixels, to_tensor
-from edge_clad.learning.update import Order, learn_product
+from edge_clad.learning.update import learn_product
 from edge_clad.learning.workbench import Workbench
-from edge_clad.progress import silent
 from edge_clad.replay.codecs import Codec
 from edge_clad.settings import DEFAULT_BACKBONE, PRESETS
 from edge_clad.storage.database import Reader, reading, writing
@@ -91,12 +91,12 @@ class _Run:
     def _learn(self, folder: Path) -> None:
         cell, views = self._cell, self._training_views(folder)
         budget_bytes = {"unlimited": 2**40, "forty": 40 * views[0].size}.get(cell.memory, cell.budget_bytes)
-        preset = cell.preset(self._size)
-        order = Order(folder.name, views, None, preset, self._settings, DEFAULT_BACKBONE, CellModules(cell))
+        order = Order(folder.name, views, cell.preset(self._size), self._settings, DEFAULT_BACKBONE)
         with writing(self._home(folder)) as stored:
             before = stored.manifest().model_copy(update={"budget_bytes": budget_bytes})
             old = self._codec(stored)
-            learn_product(stored, before, order, self._threads, silent)
+            bench = Workbench.seeded(self._settings, sum(each.photos for each in before.products), self._threads)
+            learn_product(stored, before, stored.all_samples(), order, CellModules(cell), bench)
             if cell.memory in ("cae", "vae", "degenerative"):
                 # A latent means nothing to a decoder that has moved on, so the picture is stored anew.
                 new = self._codec(stored)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from edge_clad.cli import terminal
+from edge_clad.cli.inputs import inspect_files
 from edge_clad.cli.outputs import Outputs
 from edge_clad.imaging.files import encode_image
 from edge_clad.imaging.parts import DEFECTS, Part
@@ -32,7 +33,7 @@ def run_demo(out: Path) -> None:
                 truths[path] = (name, "defect" if defect else "good")
 
         right = 0
-        results = Outputs(out, None).write_all(station.inspect_many(truths), station.threads)
+        results = Outputs(out, None).write_all(inspect_files(station, map(str, truths), None), station.threads)
         for (path, truth), (result, written) in zip(truths.items(), results, strict=True):
             terminal.say(terminal.describe(replace(result, image=path.name), written))
             right += (result.task, result.verdict) == truth

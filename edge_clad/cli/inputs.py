@@ -1,26 +1,18 @@
-"""From what is typed to what the `Station` takes."""
+"""From what is typed to inspections, each with the image that it was made of."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from typing import Any
 
-import tomli
+from edge_clad.errors import ImageError
+from edge_clad.imaging.files import Source, list_images
+from edge_clad.inference.inspection import Inspection
+from edge_clad.station import Station
 
-from edge_clad.errors import EdgeCladError
-from edge_clad.imaging.files import list_images
-
-
-def default_folder(task: str) -> Path:
-    places = [Path(task), Path("data", task)]
-    if os.path.basename(task) != task or task in (".", ".."):
-        raise EdgeCladError(f"{task!r} is a name, not a folder: give the photos after it")
-    for place in places:
-        if place.is_dir():
-            return place
-    raise EdgeCladError(
-        f"no photos were given, and there is no folder ./{places[0]} or ./{places[1]}: give the photos after the name"
-    )
+Inspected = tuple[Inspection, Source | None]
 
 
 def expand_folders(paths: Iterable[str]) -> list[str]:
@@ -30,15 +22,20 @@ def expand_folders(paths: Iterable[str]) -> list[str]:
     ]
 
 
-def parse_rate(text: str) -> float:
-    try:
-        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        raise EdgeCladError(f"{text!r} is not a rate: write it like 0.01 or 1%") from None
+def inspect_files(station: Station, paths: Iterable[str], task: str | None) -> Iterator[Inspected]:
+    return ((result, result.image) for result in station.inspect_many(expand_folders(paths), task))
 
 
-def read_config(path: Path) -> dict[str, Any]:
-    try:
-        return tomli.loads(path.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
-        raise EdgeCladError(f"{path} is not a TOML file in UTF-8: {error}") from error
+def inspect_source(station: Station, source: str, count: int | None, task: str | None) -> Iterator[Inspected]:
+    """One frame at a time, so that no verdict waits for later frames."""
+    from edge_clad.sources.opening import open_source
+
+    station.prove()
+    with closing(open_source(source, station.device)) as opened:
+        for frame in islice(opened.frames(), count):
+            try:
+                if frame.image is None:
+                    raise ImageError(frame.error)
+                yield replace(station.inspect(frame.image, task), image=frame.name), frame.image
+            except ImageError as error:
+                yield Inspection("error", image=frame.name, task=task, error=str(error)), None

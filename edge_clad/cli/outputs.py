@@ -1,6 +1,7 @@
 """Overlays and raw maps on disk. No file that exists is ever written over."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import count
@@ -9,6 +10,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from edge_clad.cli.inputs import Inspected
 from edge_clad.errors import ImageError
 from edge_clad.imaging.files import encode_image
 from edge_clad.inference.inspection import Inspection
@@ -25,14 +27,16 @@ class Outputs:
     overlays: Path | None
     maps: Path | None
 
-    def write_all(self, results: Iterable[Inspection], threads: int) -> Iterator[tuple[Inspection, Written]]:
-        if self.overlays or self.maps:
+    def write_all(self, results: Iterable[Inspected], threads: int) -> Iterator[tuple[Inspection, Written]]:
+        """With 0 threads, each result is handed on before the next is asked for."""
+        if threads and (self.overlays or self.maps):
             return ordered_map(self._write, results, threads)
         return map(self._write, results)
 
-    def _write(self, result: Inspection) -> tuple[Inspection, Written]:
+    def _write(self, inspected: Inspected) -> tuple[Inspection, Written]:
+        result, image = inspected
         written: Written = {"map": None, "overlay": None}
-        if result.error or not result.image:
+        if result.error or not result.image or image is None:
             return result, written
         try:
             if self.maps:
@@ -40,7 +44,7 @@ class Outputs:
                     np.save(file, result.anomaly_map)
                 written["map"] = file.name
             if self.overlays:
-                picture = encode_image(result.overlay(result.image), ".png")
+                picture = encode_image(result.overlay(image), ".png")
                 with _create(self.overlays, result.image, ".overlay.png") as file:
                     file.write(picture)
                 written["overlay"] = file.name
@@ -51,7 +55,10 @@ class Outputs:
 
 def _create(folder: Path, image: str, suffix: str) -> BinaryIO:
     folder.mkdir(parents=True, exist_ok=True)
-    stem = os.fsencode(Path(image).stem)[:_MAX_STEM_BYTES].decode(errors="ignore")
+    # A video's frames are named clip.mp4#1, clip.mp4#2 and so on.
+    stem = os.fsencode(Path(image).name if re.search(r"#\d+$", image) else Path(image).stem)[:_MAX_STEM_BYTES].decode(
+        errors="ignore"
+    )
     names = (f"{stem}-{number}{suffix}" if number > 1 else stem + suffix for number in count(1))
     while True:
         try:

@@ -1,16 +1,20 @@
 """What people read. Rich is imported only where it is used, since `inspect` must start quickly."""
 
+from __future__ import annotations
+
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
-from edge_clad.evaluation.evaluate import Evaluation, Scores
-from edge_clad.inference.inspection import Inspection
 from edge_clad.progress import Progress
-from edge_clad.reports import Lesson, Status, TaskStatus
 from edge_clad.sizes import format_size
+
+if TYPE_CHECKING:
+    from edge_clad.evaluation.evaluate import Evaluation, Scores
+    from edge_clad.inference.inspection import Inspection
+    from edge_clad.reports import Lesson, Status, TaskStatus
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _SHOWN_REGIONS = 5
@@ -45,6 +49,10 @@ def describe(result: Inspection, written: Mapping[str, str | None]) -> str:
 
 def show_lesson(lesson: Lesson) -> None:
     task = lesson.task
+    for name in lesson.left_out:
+        say(f"Left out {name}: it stands far out from the rest, or is a confirmed defect.")
+    if lesson.shrunk_to_fit:
+        say(f"To fit the RAM budget it was planned with smaller caches, for {format_size(lesson.planned_peak_bytes)}.")
     say(f"Learned {task.name} from {lesson.photos_used} photos in {lesson.seconds:.0f} s.")
     say(f"Threshold {task.threshold:.2f}, from {task.calibration_photos} photos that training never saw.")
     say(f"Those alone show, with 95% confidence, a false-reject rate of at most {task.false_rejects_at_most:.0%}.")
@@ -53,11 +61,22 @@ def show_lesson(lesson: Lesson) -> None:
     say(f"One patch covers {lesson.patch_px:.0f} source pixels across. For far smaller defects, use --tiles.")
 
 
+def show_missed_defects(status: Status) -> None:
+    for task in status.tasks:
+        if task.missed_defects:
+            say(
+                f"{task.missed_defects} of {task.name}'s {task.confirmed_defects} confirmed defect(s) would pass: "
+                "they score like good parts. Lower the threshold, use --tiles, or roll back."
+            )
+
+
 def show_status(status: Status) -> None:
-    say(f"Station {status.home}")
+    say(f"Station {status.home}, device {status.device}")
     if status.tasks:
         say(f"Preset {status.preset}, {status.precision}, {status.replay.codec} replay")
-        _table(
+        if status.provider:
+            say("; ".join([f"Runs on {status.provider}", *(f"passed over {each}" for each in status.passed_over)]))
+        show_table(
             ("Task", "Photos", "Threshold", "False rejects", "Samples", "Replay"),
             (
                 (
@@ -71,6 +90,7 @@ def show_status(status: Status) -> None:
                 for task in status.tasks
             ),
         )
+        show_missed_defects(status)
     else:
         say("No product yet: run `edge-clad learn --task NAME FOLDER`")
     say(f"Replay {status.replay.used_bytes:,} of {status.replay.budget_bytes:,} bytes")
@@ -88,7 +108,9 @@ def show_evaluation(evaluation: Evaluation) -> None:
         ]
 
     rows = [*evaluation.tasks, *([evaluation.overall] if len(evaluation.tasks) > 1 else [])]
-    _table(("Task", "Pixel F1", "Pixel AP", "AUPRO", "Image AUROC", "False rejects", "Missed defects"), map(row, rows))
+    show_table(
+        ("Task", "Pixel F1", "Pixel AP", "AUPRO", "Image AUROC", "False rejects", "Missed defects"), map(row, rows)
+    )
     if evaluation.not_learned:
         say(f"Not learned, so left out: {', '.join(evaluation.not_learned)}")
 
@@ -129,7 +151,7 @@ def _aim(task: TaskStatus) -> str:
     return "no aim" if task.false_rejects is None else f"aim {task.false_rejects * 100:g}%"
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     from rich import box, console, table
 
     grid = table.Table(*(table.Column(title, overflow="fold") for title in header), box=box.SIMPLE_HEAD, pad_edge=False)

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from edge_clad.errors import EdgeCladError
 from edge_clad.evaluation.metrics import SIDE_PX
-from edge_clad.imaging.files import decode_file, list_images
+from edge_clad.imaging.files import list_images
+from edge_clad.imaging.masks import read_marks
 
 
 @dataclass(frozen=True)
@@ -19,10 +20,10 @@ class LabelledPhoto:
     mask_path: Path | None
 
     def mask(self) -> NDArray[np.bool_]:
-        """At the metrics' size. Any colour but black marks a defect."""
+        """At the metrics' size."""
         if self.mask_path is None:
             return np.zeros((SIDE_PX, SIDE_PX), bool)
-        marked = np.asarray(np.atleast_3d(decode_file(self.mask_path)).any(axis=2), np.float32)
+        marked = read_marks(self.mask_path).astype(np.float32)
         return cv2.resize(marked, (SIDE_PX, SIDE_PX), interpolation=cv2.INTER_AREA) >= 0.5
 
 

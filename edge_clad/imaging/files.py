@@ -10,19 +10,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_clad.errors import EdgeCladError, ImageError
+from edge_clad.sizes import MAX_FILE_BYTES, MAX_PIXELS
 
 Pixels = NDArray[Any]
 """(height, width, 3) uint8, RGB."""
 
-Source = str | os.PathLike[str] | Pixels
-"""A path or a picture."""
+Source = str | os.PathLike[str] | bytes | Pixels
+"""A path, the bytes of a file, or a picture."""
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
-MAX_FILE_BYTES = 512 * 2**20
 MIN_SIDE_PX = 8
 
 # A decoder's complaint reaches the user as an ImageError, not as a second line on stderr.
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+
+
+def is_image_name(name: str) -> bool:
+    return os.path.splitext(name)[1].lower() in SUFFIXES and not name.startswith(".")
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -30,7 +34,7 @@ def list_images(folder: Path) -> list[Path]:
     return sorted(
         path
         for path in folder.rglob("*")
-        if path.suffix.lower() in SUFFIXES
+        if is_image_name(path.name)
         and not path.is_dir()
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
     )
@@ -38,7 +42,7 @@ def list_images(folder: Path) -> list[Path]:
 
 def good_photos(sources: Source | Iterable[Source]) -> list[Source]:
     """Replace each folder by its photos of good parts."""
-    if isinstance(sources, str | os.PathLike) or (isinstance(sources, np.ndarray) and sources.ndim < 4):
+    if isinstance(sources, str | os.PathLike | bytes) or (isinstance(sources, np.ndarray) and sources.ndim < 4):
         sources = [sources]
     found: list[Source] = []
     for source in sources:
@@ -65,41 +69,59 @@ def _good_photos_in(folder: Path) -> list[Path]:
     return photos
 
 
+def path_of(source: Source) -> str | None:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else None
+
+
+def name_of(source: Source, otherwise: str) -> str:
+    return path_of(source) or otherwise
+
+
 def read_image(source: Source) -> Pixels:
     """Decode a file, or check an array. Grey, alpha, 12 and 16 bits and EXIF rotation are all handled."""
     if isinstance(source, np.ndarray):
         return _as_rgb(source, "the array", swap=False)
-    if not isinstance(source, str | os.PathLike):
-        raise ImageError(f"expected a path or an RGB uint8 array, got {type(source).__name__}")
     decoded = decode_file(source)
     if decoded.dtype == np.uint16:
         white = 4095 if decoded.max() <= 4095 else 65535
         decoded = cv2.convertScaleAbs(decoded, alpha=255 / white)
-    return _as_rgb(decoded, os.fspath(source), swap=True)
+    return _as_rgb(decoded, name_of(source, "the image"), swap=True)
 
 
-def decode_file(path: str | os.PathLike[str]) -> NDArray[Any]:
-    """A file's own depth and channels, in OpenCV's BGR order."""
-    name = os.fspath(path)
-    if os.path.isdir(path):
-        raise ImageError(f"{name} is a folder" + ("" if list_images(Path(path)) else " that holds no images"))
-    try:
-        size_bytes = os.path.getsize(path)
-        if size_bytes > MAX_FILE_BYTES:
-            raise ImageError(f"{name} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
-        data = np.frombuffer(Path(path).read_bytes(), np.uint8)
-    except OSError as error:
-        raise ImageError(f"cannot read {name}: {error.strerror}") from error
-    if not data.size:
+def decode_file(source: str | os.PathLike[str] | bytes, keep_alpha: bool = False) -> NDArray[Any]:
+    """A file's own depth and channels, in OpenCV's BGR order. With its alpha, it is not turned by EXIF."""
+    if not isinstance(source, str | os.PathLike | bytes):
+        raise ImageError(f"expected a path, a file's bytes or an RGB uint8 array, got {type(source).__name__}")
+    name, data = name_of(source, "the image"), source if isinstance(source, bytes) else _file_bytes(os.fspath(source))
+    if not data:
         raise ImageError(f"{name} is empty")
+    too_large = f"{name} is over the limit of {MAX_PIXELS // 10**6} megapixels, or its header is damaged"
     try:
         # Not imread, which fills a truncated JPEG with grey.
-        decoded = cv2.imdecode(data, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+        flags = cv2.IMREAD_UNCHANGED if keep_alpha else cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
+        decoded = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     except cv2.error as error:
-        raise ImageError(f"{name} is damaged or has too many pixels") from error
+        raise ImageError(too_large) from error
     if decoded is None:
         raise ImageError(f"{name} is truncated, damaged or not an image")
+    if decoded.shape[0] * decoded.shape[1] > MAX_PIXELS:  # OpenCV's own limit holds only if we imported it first.
+        raise ImageError(too_large)
     return decoded
+
+
+def _file_bytes(path: str) -> bytes:
+    if os.path.isdir(path):
+        raise ImageError(f"{path} is a folder" + ("" if list_images(Path(path)) else " that holds no images"))
+    try:
+        with open(path, "rb") as file:
+            # A pipe or a device has no size to go by.
+            size_bytes = os.fstat(file.fileno()).st_size
+            data = b"" if size_bytes > MAX_FILE_BYTES else file.read(size_bytes or MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise ImageError(f"cannot read {path}: {error.strerror}") from error
+    if max(size_bytes, len(data)) > MAX_FILE_BYTES:
+        raise ImageError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB")
+    return data
 
 
 def _as_rgb(image: NDArray[Any], name: str, swap: bool) -> Pixels:
@@ -111,7 +133,7 @@ def _as_rgb(image: NDArray[Any], name: str, swap: bool) -> Pixels:
     if channels == 1:
         return cv2.cvtColor(image, cv2.COLOR_GRAY2RGB)
     if swap:
-        return cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+        return cv2.cvtColor(image, cv2.COLOR_BGR2RGB, dst=image if channels == 3 else None)
     return np.ascontiguousarray(image[..., :3])
 
 

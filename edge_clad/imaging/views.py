@@ -1,5 +1,6 @@
 """From a photo to what the network sees. Learning and inspection both come through here."""
 
+import hashlib
 import math
 from typing import Any
 
@@ -13,6 +14,7 @@ Window = tuple[slice, slice]
 """Rows and columns of a photo."""
 
 TILE_OVERLAP = 0.2
+FINGERPRINT_LENGTH = 12
 
 
 def view_shape(height: int, width: int, side_px: int, patch_px: int) -> tuple[int, int]:
@@ -47,6 +49,11 @@ def tile_windows(height: int, width: int, tiles: int) -> list[Window]:
         return [slice(start, start + size) for start in np.linspace(0, length - size, count).round().astype(int)]
 
     return [(rows, columns) for rows in spans(height) for columns in spans(width)]
+
+
+def fingerprint(view: Pixels, seed: int) -> str:
+    """The same for every copy of a photo, whatever its name."""
+    return hashlib.sha256(b"%d:" % seed + view.tobytes()).hexdigest()[:FINGERPRINT_LENGTH]
 
 
 def is_blank(view: Pixels) -> bool:

@@ -1,21 +1,25 @@
 """The two graphs that every detector exports, running in ONNX Runtime."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import onnxruntime
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from edge_clad.devices.profiles import Provider
 from edge_clad.imaging.files import Pixels
+from edge_clad.imaging.masks import Watched, fitted
 from edge_clad.imaging.regions import AnomalyMap
 from edge_clad.imaging.views import resize, view_shape
+from edge_clad.inference.providers import Session
 from edge_clad.settings import PATCH_PX, PIX2PIX_SIDE_PX, Settings
 
 Floats = NDArray[np.float32]
 Adapter = Mapping[str, Floats]
 """A product's own inputs to the shared network."""
+
+_SMALL_SIDE_PX = 8 * PATCH_PX
 
 
 class Encoded(NamedTuple):
@@ -31,22 +35,16 @@ def make_view(image: Pixels, settings: Settings) -> Pixels:
     return resize(image, *view_shape(image.shape[0], image.shape[1], settings.side_px, PATCH_PX))
 
 
-def open_session(graph: bytes, threads: int) -> Any:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 3
-    # Two sessions take turns: one's idle threads must not spin on the cores that the other needs.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-    session.disable_fallback()
-    return session
+def small_view(image: Pixels, settings: Settings) -> Pixels:
+    """A view that the encoder takes in a few milliseconds."""
+    return make_view(image, settings.model_copy(update={"side_px": min(settings.side_px, _SMALL_SIDE_PX)}))
 
 
 class Encoder:
     """The frozen first half, which is the same for all products."""
 
-    def __init__(self, graph: bytes, threads: int) -> None:
-        self._session = open_session(graph, threads)
+    def __init__(self, graph: bytes, threads: int, provider: Provider = "cpu") -> None:
+        self._session = Session(graph, threads, provider)
 
     def __call__(self, view: Pixels) -> Encoded:
         return Encoded(*self._session.run(["features", "descriptor"], {"view": view}))
@@ -55,11 +53,17 @@ class Encoder:
 class Network:
     """The learned second half, from features to a coarse anomaly map."""
 
-    def __init__(self, graph: bytes, threads: int) -> None:
-        self._session = open_session(graph, threads)
+    def __init__(self, graph: bytes, threads: int, provider: Provider = "cpu") -> None:
+        self._session = Session(graph, threads, provider)
 
-    def __call__(self, features: Floats, adapter: Adapter) -> AnomalyMap:
-        return self._session.run(["anomaly_map"], {"features": features, **adapter})[0]
+    def __call__(self, features: Floats, adapter: Adapter, watched: Watched | None = None) -> AnomalyMap:
+        """The map is zero where the view is not watched."""
+        inputs = {"features": features, **adapter}
+        if "watched" in self._session.inputs:
+            # Given to the graph, which would else spread an ignored patch's error over its surroundings.
+            inputs["watched"] = fitted(watched, *features.shape[1:3])[None, ..., None]
+        (anomaly_map,) = self._session.run(["anomaly_map"], inputs)
+        return anomaly_map if watched is None else anomaly_map * (fitted(watched, *anomaly_map.shape) > 0.5)
 
 
 def load_adapter(data: bytes) -> Adapter:

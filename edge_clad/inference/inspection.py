@@ -33,6 +33,8 @@ class Inspection:
     width: int = 0
     coarse_map: AnomalyMap | None = field(default=None, repr=False)
     """The map at the network's own resolution."""
+    stages_ms: dict[str, float] = field(default_factory=dict, repr=False)
+    """What `latency_ms` is made of."""
 
     @cached_property
     def anomaly_map(self) -> AnomalyMap:

@@ -1,22 +1,21 @@
 """Recognise the product, score the part and give the verdict."""
 
 import math
-import os
 import time
-from functools import cache
+from collections.abc import Callable
 from typing import NamedTuple
 
-from edge_clad.errors import EdgeCladError, ImageError
-from edge_clad.imaging.files import Pixels, Source, read_image
+from edge_clad.errors import ImageError
+from edge_clad.imaging.files import Pixels, Source, path_of, read_image
 from edge_clad.imaging.regions import AnomalyMap, Region, find_regions
 from edge_clad.imaging.views import is_blank
-from edge_clad.inference.graphs import Encoder, Floats, Network, load_adapter, make_view
+from edge_clad.inference.engine import Engine
+from edge_clad.inference.graphs import Floats, make_view
 from edge_clad.inference.inspection import Inspection, Verdict
 from edge_clad.inference.recognition import Recogniser
-from edge_clad.inference.scoring import encode_tiles, score_tiles
+from edge_clad.inference.scoring import encode_tiles
 from edge_clad.inference.thresholds import threshold_of
-from edge_clad.storage.database import Reader
-from edge_clad.storage.manifest import Product
+from edge_clad.storage.manifest import Manifest, Product
 
 # Another product has to explain the part this much better than the expected one to be preferred,
 # or two names for one part would reject each other at random.
@@ -29,27 +28,32 @@ class _Reading(NamedTuple):
     score: float
 
 
+class _Stopwatch:
+    def __init__(self) -> None:
+        self.stages_ms: dict[str, float] = {}
+        self._last = time.perf_counter()
+
+    def lap(self, stage: str) -> None:
+        last, self._last = self._last, time.perf_counter()
+        self.stages_ms[stage] = self.stages_ms.get(stage, 0) + (self._last - last) * 1e3
+
+
 class Inspector:
     """One state of a station, held in memory. Several threads may use it at once."""
 
-    def __init__(self, stored: Reader, threads: int) -> None:
-        self.manifest = manifest = stored.manifest()
-        if not manifest.models:
-            raise EdgeCladError("this station knows no product yet: run `edge-clad learn --task NAME FOLDER`")
-        self._settings = manifest.models.settings
-        blobs = {digest: stored.blob(digest) for digest in manifest.inspection_blobs()}
-        self._encoder = Encoder(blobs.pop(manifest.models.encoder), threads)
-        self._network = cache(lambda digest: Network(blobs[digest], threads))
-        self._adapter = cache(lambda digest: load_adapter(blobs[digest]))
+    def __init__(self, manifest: Manifest, engine: Engine) -> None:
+        self.manifest, self.engine = manifest, engine
+        self._settings = manifest.require_models().settings
         self._recogniser = Recogniser(manifest.products)
         self._thresholds = {product.name: threshold_of(product) for product in manifest.products}
 
-    def inspect(self, source: Source, task: str | None = None) -> Inspection:
-        started = time.perf_counter()
+    def inspect(self, source: Source, task: str | None, read: Callable[[Source], Pixels] = read_image) -> Inspection:
+        watch = _Stopwatch()
         expected = None if task is None else self.manifest.product(task)
-        image = read_image(source)
+        image = read(source)
+        watch.lap("decode")
         height, width = image.shape[:2]
-        reading, recognised = self._read(image, expected)
+        reading, recognised = self._read(image, expected, watch)
         if not math.isfinite(reading.score):
             raise ImageError("the network's score for this image is not a number")
 
@@ -61,6 +65,7 @@ class Inspector:
         else:
             whole_frame = Region(0, 0, width, height, reading.score)
             regions = find_regions(reading.anomaly_map, threshold, height, width) or (whole_frame,)
+        watch.lap("verdict")
         return Inspection(
             verdict=verdict,
             image=path_of(source),
@@ -69,30 +74,27 @@ class Inspector:
             score=reading.score,
             threshold=threshold,
             regions=regions,
-            latency_ms=round((time.perf_counter() - started) * 1e3, 2),
+            latency_ms=round(sum(watch.stages_ms.values()), 2),
             height=height,
             width=width,
             coarse_map=reading.anomaly_map,
+            stages_ms=watch.stages_ms,
         )
 
-    def _read(self, image: Pixels, expected: Product | None) -> tuple[_Reading, str | None]:
+    def _read(self, image: Pixels, expected: Product | None, watch: _Stopwatch) -> tuple[_Reading, str | None]:
         """The reading to report, and the name of the product that the photo really shows."""
-        view = make_view(image, self._settings)
-        whole = self._encoder(view)
+        encoder, view = self.engine.backend.encoder, make_view(image, self._settings)
+        watch.lap("resize")
+        whole = encoder(view)
         candidates, known = self._recogniser.candidates(whole.descriptor)
         features: dict[int, list[Floats]] = {1: [whole.features]}
 
         def read_as(product: Product) -> _Reading:
             if product.tiles not in features:
-                features[product.tiles] = encode_tiles(image, product.tiles, self._encoder, self._settings)
-            network, adapter = self._network(product.network), self._adapter(product.adapter)
-            anomaly_map, score = score_tiles(
-                features[product.tiles],
-                lambda tile: network(tile, adapter),
-                image.shape[0],
-                image.shape[1],
-                product.tiles,
-            )
+                features[product.tiles] = encode_tiles(image, product.tiles, encoder, self._settings)
+            watch.lap("encoder")
+            anomaly_map, score = self.engine.scorer(product).of_photo(features[product.tiles], *image.shape[:2])
+            watch.lap("network")
             return _Reading(product, anomaly_map / product.unit, score / product.unit)
 
         readings = [read_as(product) for product in candidates]
@@ -101,7 +103,3 @@ class Inspector:
         if expected is None:
             return best, recognised
         return next((each for each in readings if each.product is expected), None) or read_as(expected), recognised
-
-
-def path_of(source: Source) -> str | None:
-    return os.fspath(source) if isinstance(source, str | os.PathLike) else None

@@ -1,4 +1,4 @@
-"""A threshold from the scores of good parts alone, and how far it can be trusted."""
+"""A threshold from the scores of good parts and of any confirmed defects, and how far it can be trusted."""
 
 import math
 from collections.abc import Collection
@@ -6,6 +6,7 @@ from statistics import NormalDist, fmean, pvariance
 
 import numpy as np
 
+from edge_clad.errors import EdgeCladError
 from edge_clad.storage.manifest import Product
 
 # The spread of scores that is assumed beforehand, and as how many photos that counts. With two or
@@ -13,11 +14,43 @@ from edge_clad.storage.manifest import Product
 _PRIOR_SPREAD = 0.1
 _PRIOR_PHOTOS = 5
 
+# A confirmed defect pulls the threshold to just under its score, unless that would stop the line.
+_DEFECT_MARGIN = 0.97
+_MOST_FALSE_REJECTS = 0.1
+
 
 def threshold_of(product: Product) -> float:
     if product.fixed_threshold is not None:
         return product.fixed_threshold
-    return predicted_quantile(product.good_scores.values(), 1 - product.false_rejects)
+    aimed, lowest = (
+        predicted_quantile(product.good_scores.values(), 1 - rate)
+        for rate in (product.false_rejects, max(product.false_rejects, _MOST_FALSE_REJECTS))
+    )
+    catching = (_DEFECT_MARGIN * score for score in product.defect_scores.values() if score > lowest)
+    return max(lowest, min([aimed, *catching]))
+
+
+def threshold_changes(threshold: float | None, false_rejects: float | None) -> dict[str, float | None]:
+    """To a product's fields."""
+    if threshold is not None and false_rejects is not None:
+        raise EdgeCladError("give --threshold or --false-rejects, not both")
+    if threshold is not None:
+        if not 0 < threshold < math.inf:
+            raise EdgeCladError(f"the threshold cannot be {threshold}: give a number above 0, such as 1.3")
+        return {"fixed_threshold": float(threshold)}
+    if false_rejects is not None:
+        if not 1e-6 <= false_rejects <= 0.5:
+            raise EdgeCladError(
+                f"the false-reject rate cannot be {false_rejects}: give 0.000001 to 0.5, where 0.01 is 1%"
+            )
+        return {"fixed_threshold": None, "false_rejects": float(false_rejects)}
+    return {}
+
+
+def missed_defects(product: Product) -> set[str]:
+    """The fingerprints of confirmed defects that the threshold would pass."""
+    threshold = threshold_of(product)
+    return {fingerprint for fingerprint, score in product.defect_scores.items() if score <= threshold}
 
 
 def predicted_quantile(scores: Collection[float], level: float) -> float:

@@ -26,7 +26,7 @@ def export_graph(
 ) -> bytes:
     """Trace a module. Weights whose names start with `open_prefix` become inputs of the graph."""
     buffer = io.BytesIO()
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), torch.no_grad():
         # The newer exporter cannot write opset 17, which the oldest supported runtimes need.
         warnings.simplefilter("ignore")
         torch.onnx.export(

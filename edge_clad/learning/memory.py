@@ -59,13 +59,20 @@ class Memory:
             recalled[name] = [Recalled(data, self._codec.decode(data)) for data in chosen]
         return recalled
 
-    def admit(self, views: Sequence[Pixels], check_views: Sequence[Pixels]) -> list[Sample]:
+    def corrections(self) -> list[Pixels]:
+        """All of the task's, so that no update forgets one."""
+        return [self._codec.decode(each.data) for each in self._stored.get(self._task, ()) if each.role == "correction"]
+
+    def admit(
+        self, views: Sequence[Pixels], check_views: Sequence[Pixels], corrections: Sequence[Pixels] = ()
+    ) -> list[Sample]:
         """Those of the task's samples, old and new, that the budget has room for, in rank order.
 
         `views` come best first. Raises `BudgetError` if the products cannot all have their minimum.
         """
         settings = self._bench.settings
         new = [Sample("check", self._codec.encode(view)) for view in check_views[: settings.check_samples]]
+        new += [Sample("correction", self._codec.encode(view)) for view in corrections]
         size_bytes = 0
         for data in ordered_map(self._codec.encode, views if settings.replay_images else (), self._bench.threads):
             new.append(Sample("replay", data))

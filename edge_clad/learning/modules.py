@@ -8,14 +8,12 @@ from edge_clad.learning.features.detector import FeatureDetector
 from edge_clad.learning.pixels.detector import PixelDetector
 from edge_clad.learning.pixels.scale import ScaleCodec
 from edge_clad.learning.workbench import Workbench
-from edge_clad.replay.codecs import Codec, RawCodec, WebpCodec
+from edge_clad.replay.codecs import Codec, plain_codec
 
 
 class Modules:
     def codec(self, weights: bytes | None, bench: Workbench) -> Codec:
-        if bench.settings.replay == "scale":
-            return ScaleCodec(weights, bench)
-        return RawCodec() if bench.settings.replay == "raw" else WebpCodec()
+        return ScaleCodec(weights, bench) if bench.settings.replay == "scale" else plain_codec(bench.settings)
 
     def detector(
         self, encoder: Encoder, checkpoint: bytes | None, adapters: Mapping[str, bytes], bench: Workbench

@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 _MOMENTUM = 0.9
 _ADAM_RATE = 4e-3
@@ -16,6 +18,38 @@ def fast_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=native)
 
 
+class Adam:
+    """Through torch's function, since its optimiser classes import the compiler: 90 MB, and a second."""
+
+    def __init__(self, parameters: Iterable[nn.Parameter], peak_rate: float, beta1: float, decay: float) -> None:
+        self._peak_rate, self._beta1, self._decay = peak_rate, beta1, decay
+        self._state = {
+            each: (torch.zeros_like(each), torch.zeros_like(each), each.new_zeros(())) for each in parameters
+        }
+
+    def step(self, loss: Tensor, rate: float) -> None:
+        for each in self._state:
+            each.grad = None
+        loss.backward()
+        rows = [(each, each.grad, *state) for each, state in self._state.items() if each.grad is not None]
+        weights, gradients, means, squares, steps = map(list, zip(*rows, strict=True))
+        options: dict[str, Any] = {
+            "beta1": self._beta1,
+            "beta2": 0.999,
+            "eps": 1e-8,
+            "amsgrad": False,
+            "maximize": False,
+        }
+        with torch.no_grad():
+            adamw(
+                *(weights, gradients, means, squares, [], steps),
+                fused=True,
+                lr=self._peak_rate * rate,
+                weight_decay=self._decay,
+                **options,
+            )
+
+
 class Optimiser:
     """torch.optim.Muon would do, but it is missing from Jetson builds and always works in bfloat16."""
 
@@ -25,14 +59,11 @@ class Optimiser:
         for parameter in parameters:
             is_matrix = parameter.ndim > 1 and min(parameter.shape[:2]) > 3
             by_shape[tuple(_wide(parameter).shape) if is_matrix else ()].append(parameter)
-        self._adam = torch.optim.AdamW(by_shape.pop(()), _ADAM_RATE, fused=True)
+        self._adam = Adam(by_shape.pop(()), _ADAM_RATE, beta1=0.9, decay=0.01)
         self._matrices = [(group, group[0].new_zeros(len(group), *shape)) for shape, group in by_shape.items()]
 
     def step(self, loss: Tensor, rate: float) -> None:
-        loss.backward()
-        self._adam.param_groups[0]["lr"] = _ADAM_RATE * rate
-        self._adam.step()
-        self._adam.zero_grad()
+        self._adam.step(loss, rate)
         with torch.no_grad():
             for group, momentum in self._matrices:
                 gradients = torch.stack([_wide(_gradient(each)) for each in group])

@@ -1,9 +1,11 @@
 """What a detector is taught in one update, and which of the new views the store should keep longest."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle, islice
 
 import numpy as np
 
+from edge_clad.imaging.damage import jitter
 from edge_clad.imaging.files import Pixels
 from edge_clad.inference.graphs import Encoder
 from edge_clad.learning.detector import Detector
@@ -16,6 +18,7 @@ from edge_clad.replay.codecs import Codec
 from edge_clad.replay.selection import gss_order, herding_order
 
 _MAX_REPEATS = 6
+_COPIES_PER_CORRECTION = 16
 
 
 def curriculum(
@@ -29,7 +32,13 @@ def curriculum(
         views = [codec.decode(sample.data) for sample in kept if sample.role == "replay"][: bench.settings.max_photos]
     elif old:
         # A handful of new views are repeated, lest the product's replayed ones drown them.
-        views = views * min(max(1, len(old) // len(views)), _MAX_REPEATS) + old
+        views = views * min(max(1, len(old) // max(1, len(views))), _MAX_REPEATS) + old
+    if corrections := [*batch.corrections, *memory.corrections()]:
+        # Each is one odd photo among many. Shifted copies teach its oddity rather than its pixels.
+        count = max(len(corrections), min(_COPIES_PER_CORRECTION * len(corrections), len(views)))
+        copies = [jitter(view, bench.rng) for view in islice(cycle(corrections), count)]
+        views = [*views, *corrections, *copies]
+    if old or corrections:
         views = [views[index] for index in bench.rng.permutation(len(views))]
     if kind := bench.settings.augmentation:
         others = {name: own + [augment(view, kind, bench.rng) for view in own] for name, own in others.items()}
@@ -38,6 +47,8 @@ def curriculum(
 
 def by_merit(task: str, views: list[Pixels], encoder: Encoder, detector: Detector, bench: Workbench) -> list[Pixels]:
     """`views` come in random order, which is all that random selection needs."""
+    if not views:
+        return views
     if bench.settings.selection == "herding" or bench.settings.strategy == "icarl":
         order = herding_order(np.array(bench.each("Selecting", lambda view: encoder(view).descriptor, views)))
     elif bench.settings.selection == "gss":

@@ -4,10 +4,12 @@ import ctypes
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 import torch
 
+from edge_clad.imaging.masks import decode_watched, fitted
 from edge_clad.parallel import In, Out, ordered_map
 from edge_clad.progress import Progress, silent, tracked
 from edge_clad.settings import Settings
@@ -22,6 +24,8 @@ class Workbench:
     progress: Progress
     turns: Mapping[str, int] = field(default_factory=dict)
     """How often each known product is replayed, beside the others. The default is once."""
+    masks: Mapping[str, bytes] = field(default_factory=dict)
+    """Of the products that have one."""
 
     @classmethod
     def seeded(cls, settings: Settings, stream: int, threads: int, progress: Progress = silent) -> "Workbench":
@@ -30,6 +34,10 @@ class Workbench:
         torch.manual_seed(int(rng.integers(2**31)))
         torch.set_num_threads(threads)
         return cls(settings, rng, torch.device("cuda" if torch.cuda.is_available() else "cpu"), threads, progress)
+
+    def watched(self, product: str, rows: int, columns: int) -> torch.Tensor:
+        """(1, rows, columns, 1): the share of each cell of a product's view that counts."""
+        return _watched(self.masks.get(product), rows, columns, self.device)
 
     def stream(self, stage: str, work: Callable[[In], Out], items: Sequence[In]) -> Iterator[Out]:
         """Work through the items, one to a core. Meanwhile torch keeps to one thread, or its others would spin."""
@@ -43,6 +51,11 @@ class Workbench:
 
     def each(self, stage: str, work: Callable[[In], Out], items: Sequence[In]) -> list[Out]:
         return list(self.stream(stage, work, items))
+
+
+@lru_cache(maxsize=256)
+def _watched(mask: bytes | None, rows: int, columns: int, device: torch.device) -> torch.Tensor:
+    return torch.tensor(fitted(decode_watched(mask) if mask else None, rows, columns), device=device)[None, ..., None]
 
 
 def release_memory() -> None:

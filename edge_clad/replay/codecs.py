@@ -10,6 +10,7 @@ import zstandard
 
 from edge_clad.imaging.files import Pixels, encode_image
 from edge_clad.imaging.views import resize
+from edge_clad.settings import Settings
 
 _SHAPE = struct.Struct("<HH")
 
@@ -69,3 +70,10 @@ class ThumbnailCodec:
 
     def decode(self, data: bytes) -> Pixels:
         return resize(self.restore(self.thumbnail(data)), *_SHAPE.unpack_from(data))
+
+
+def plain_codec(settings: Settings) -> Codec:
+    """The station's codec, but for SCALE's network. It encodes alike, and needs no torch."""
+    if settings.replay == "scale":
+        return ThumbnailCodec(settings.thumbnail_px)
+    return RawCodec() if settings.replay == "raw" else WebpCodec()

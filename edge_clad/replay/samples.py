@@ -5,8 +5,12 @@ from dataclasses import dataclass
 from itertools import chain, zip_longest
 from typing import Literal
 
-Role = Literal["replay", "check"]
-"""Replay samples are trained on. Check samples never are: they show how an update moves the scores."""
+Role = Literal["replay", "correction", "check", "defect"]
+"""Replay samples are trained on, and so are corrections, which were false alarms. The others never are:
+check samples show how an update moves good parts' scores, and confirmed defects whether they are still found."""
+
+MAX_CORRECTED = 32
+"""Of corrections, and of confirmed defects, for one product. The newest stay."""
 
 _REPLAY_PER_CHECK = 4
 
@@ -19,10 +23,16 @@ class Sample:
 
 def rank(*batches: Sequence[Sample], checks: int) -> list[Sample]:
     """Order a product's samples so that eviction from the end leaves some of each role and batch."""
-    batches_by_role = [
-        [[sample for sample in batch if sample.role == role] for batch in batches] for role in ("replay", "check")
-    ]
-    ranked, aside = (list(dict.fromkeys(filter(None, chain(*zip_longest(*lists))))) for lists in batches_by_role)
-    for index, check in enumerate(aside[:checks]):
+
+    def in_turn(*lists: Sequence[Sample]) -> list[Sample]:
+        return list(dict.fromkeys(filter(None, chain(*zip_longest(*lists)))))
+
+    def of_role(role: Role) -> list[Sample]:
+        return in_turn(*([sample for sample in batch if sample.role == role] for batch in batches))
+
+    ranked = of_role("replay")
+    for index, check in enumerate(of_role("check")[:checks]):
         ranked.insert(1 + index * (_REPLAY_PER_CHECK + 1), check)
+    for index, sample in enumerate(in_turn(of_role("defect")[:MAX_CORRECTED], of_role("correction")[:MAX_CORRECTED])):
+        ranked.insert(2 + 2 * index, sample)
     return ranked

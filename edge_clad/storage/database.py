@@ -4,10 +4,11 @@ import hashlib
 import sqlite3
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from edge_clad.errors import StorageError
+from edge_clad.configs import Frozen
+from edge_clad.errors import BusyError, EdgeCladError, StorageError
 from edge_clad.replay.budget import allot
 from edge_clad.replay.samples import Sample
 from edge_clad.storage.manifest import Digest, Manifest
@@ -23,6 +24,18 @@ _SCHEMA = (
        crc32 INTEGER NOT NULL, data BLOB NOT NULL, PRIMARY KEY (product, rank))""",
 )
 
+Samples = Mapping[str, Sequence[Sample]]
+
+
+def digest_of(data: bytes) -> Digest:
+    return hashlib.sha256(data).hexdigest()
+
+
+class _Undo(Frozen):
+    manifest: Manifest
+    added: dict[str, set[int]]
+    """The CRC-32 of each sample that the change brought, by product."""
+
 
 class Reader:
     def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
@@ -32,44 +45,59 @@ class Reader:
         if self._version > FORMAT_VERSION:
             raise StorageError(f"{path} has format {self._version}, from a newer release: upgrade edge-clad")
 
-    @property
-    def _is_new(self) -> bool:
-        return self._version == 0
-
     def manifest_json(self) -> bytes:
-        if self._is_new:
+        if not self._version:
             return b"{}"
-        row = self._sql("SELECT json, crc32 FROM manifest WHERE slot = 'current'").fetchone()
-        if not row or not isinstance(row[0], bytes) or zlib.crc32(row[0]) != row[1]:
+        if (json := self._slot("current")) is None:
             raise self._damaged("its list of products")
-        return migrated(row[0], self._version)
+        return migrated(json, self._version)
 
     def manifest(self) -> Manifest:
         return Manifest.model_validate_json(self.manifest_json())
 
+    def can_roll_back(self) -> bool:
+        return self._slot("previous") is not None
+
     def blob(self, digest: Digest) -> bytes:
         row = self._sql("SELECT data FROM blobs WHERE sha256 = ?", (digest,)).fetchone()
-        if not row or not isinstance(row[0], bytes) or hashlib.sha256(row[0]).hexdigest() != digest:
-            raise self._damaged(f"model {digest[:12]}")
+        if not row or not isinstance(row[0], bytes) or digest_of(row[0]) != digest:
+            raise self._damaged(self.manifest().describe(digest))
         return row[0]
 
     def blob_sizes(self) -> dict[Digest, int]:
-        return {} if self._is_new else dict(self._sql("SELECT sha256, length(data) FROM blobs"))
+        return dict(self._sql("SELECT sha256, length(data) FROM blobs")) if self._version else {}
 
     def samples(self, product: str) -> list[Sample]:
         """In rank order. A damaged sample is left out: the others serve as well."""
         rows = self._sql("SELECT role, data, crc32 FROM samples WHERE product = ? ORDER BY rank", (product,))
-        return [Sample(role, data) for role, data, crc32 in rows if zlib.crc32(data) == crc32]
+        return [
+            Sample(role, data) for role, data, crc32 in rows if isinstance(data, bytes) and zlib.crc32(data) == crc32
+        ]
+
+    def all_samples(self) -> dict[str, list[Sample]]:
+        """Oldest product first."""
+        return {product.name: self.samples(product.name) for product in self.manifest().products}
 
     def sample_sizes(self) -> dict[str, list[int]]:
         sizes: dict[str, list[int]] = {}
-        if not self._is_new:
+        if self._version:
             for product, size in self._sql("SELECT product, length(data) FROM samples ORDER BY product, rank"):
                 sizes.setdefault(product, []).append(size)
         return sizes
 
+    def check_structure(self) -> None:
+        if self._sql("PRAGMA quick_check").fetchone() != ("ok",):
+            raise self._damaged("SQLite's own structure")
+
+    def _slot(self, name: str) -> bytes | None:
+        """None if it is empty or damaged."""
+        row = self._version and self._sql("SELECT json, crc32 FROM manifest WHERE slot = ?", (name,)).fetchone()
+        return row[0] if row and isinstance(row[0], bytes) and zlib.crc32(row[0]) == row[1] else None
+
     def _damaged(self, part: str) -> StorageError:
-        return StorageError(f"{self._path} is damaged: {part} fails its checksum; restore the file from a copy")
+        return StorageError(
+            f"{self._path} is damaged: {part} fails its checksum; roll back, import a bundle, or restore a copy"
+        )
 
 
 class Writer(Reader):
@@ -80,51 +108,75 @@ class Writer(Reader):
         self._new_blobs: dict[Digest, bytes] = {}
 
     def add_blob(self, data: bytes) -> Digest:
-        digest = hashlib.sha256(data).hexdigest()
-        self._new_blobs[digest] = data
+        self._new_blobs[digest := digest_of(data)] = data
         return digest
 
     def blob(self, digest: Digest) -> bytes:
         return self._new_blobs.get(digest) or super().blob(digest)
 
-    def save(self, manifest: Manifest, samples: Mapping[str, Sequence[Sample]] | None = None) -> None:
+    def save(self, manifest: Manifest, samples: Samples | None = None, undoable: bool = True) -> None:
         """Store the manifest, replace the given products' samples, and evict down to the budget.
 
         Every change passes through here, which is why the budget holds after each one.
         """
-        if self._is_new:
-            for statement in _SCHEMA:
-                self._sql(statement)
+        before = None
+        with suppress(StorageError):  # A damaged station can be replaced, though not gone back to.
+            before = self.manifest() if undoable else None
+        for statement in () if self._version else _SCHEMA:
+            self._sql(statement)
         self._sql(f"PRAGMA user_version = {FORMAT_VERSION}")
         self._version = FORMAT_VERSION
-        for product, ranked in (samples or {}).items():
-            self._sql("DELETE FROM samples WHERE product = ?", (product,))
-            for rank, sample in enumerate(ranked):
-                row = (product, rank, sample.role, zlib.crc32(sample.data), sample.data)
-                self._sql("INSERT INTO samples VALUES (?, ?, ?, ?, ?)", row)
+
+        added = {product: self._replace_samples(product, ranked) for product, ranked in (samples or {}).items()}
         sizes = self.sample_sizes()
         wanted = {product.name: sizes.get(product.name, []) for product in manifest.products}
         kept = allot(wanted, manifest.budget_bytes, manifest.models.settings) if manifest.models else {}
         for product in sizes:
             self._sql("DELETE FROM samples WHERE product = ? AND rank >= ?", (product, kept.get(product, 0)))
 
-        stored, needed = self.blob_sizes().keys(), manifest.blobs()
-        for digest in stored - needed:
+        for digest in self.blob_sizes().keys() - manifest.blobs() - (before.blobs() if before else set()):
             self._sql("DELETE FROM blobs WHERE sha256 = ?", (digest,))
-        for digest in needed - stored:
-            self._sql("INSERT INTO blobs VALUES (?, ?)", (digest, self._new_blobs.pop(digest)))
-        json = manifest.model_dump_json().encode()
-        self._sql("REPLACE INTO manifest VALUES ('current', ?, ?)", (json, zlib.crc32(json)))
+        for digest in manifest.blobs() & self._new_blobs.keys():
+            self._sql("REPLACE INTO blobs VALUES (?, ?)", (digest, self._new_blobs.pop(digest)))
+        self._sql("DELETE FROM manifest")
+        slots = {"current": manifest, "previous": before and _Undo(manifest=before, added=added)}
+        for slot, content in slots.items():
+            if json := content and content.model_dump_json().encode():
+                self._sql("INSERT INTO manifest VALUES (?, ?, ?)", (slot, json, zlib.crc32(json)))
+
+    def roll_back(self) -> None:
+        """Back to the manifest before the last `save`, without the samples that it brought."""
+        if (json := self._slot("previous")) is None:
+            raise EdgeCladError("there is nothing to roll back: only the last change can be, and never a `forget`")
+        undo = _Undo.model_validate_json(json)
+        for digest in undo.manifest.inspection_blobs():
+            self.blob(digest)
+        samples = {
+            product: [sample for sample in self.samples(product) if zlib.crc32(sample.data) not in added]
+            for product, added in undo.added.items()
+        }
+        self.save(undo.manifest, samples, undoable=False)
+
+    def _replace_samples(self, product: str, ranked: Sequence[Sample]) -> set[int]:
+        """Returns the CRC-32 of those that are new, or have a new role."""
+        had = set(self._sql("SELECT role, crc32 FROM samples WHERE product = ?", (product,)))
+        self._sql("DELETE FROM samples WHERE product = ?", (product,))
+        marks = [(sample.role, zlib.crc32(sample.data)) for sample in ranked]
+        for rank, (sample, mark) in enumerate(zip(ranked, marks, strict=True)):
+            self._sql("INSERT INTO samples VALUES (?, ?, ?, ?, ?)", (product, rank, *mark, sample.data))
+        return {crc32 for _, crc32 in set(marks) - had}
 
 
 @contextmanager
-def reading(home: Path) -> Iterator[Reader]:
+def reading(home: Path, waits: bool = True) -> Iterator[Reader]:
     """Creates nothing: a station that has no file reads as an empty one."""
     path = home / FILE_NAME
-    # Not mode=ro: the first reader after a crash has to roll the journal back.
-    with _storage_errors(path), _connect(f"{path.as_uri()}?mode=rw" if path.exists() else ":memory:") as connection:
-        connection.execute("BEGIN")
-        yield Reader(connection, path)
+    with _storage_errors(path):
+        # Not mode=ro: the first reader after a crash has to roll the journal back.
+        uri = f"{path.as_uri()}?mode=rw" if path.exists() else ":memory:"
+        with _connect(uri, _WAIT_S if waits else 0) as connection:
+            connection.execute("BEGIN")
+            yield Reader(connection, path)
 
 
 @contextmanager
@@ -133,7 +185,7 @@ def writing(home: Path) -> Iterator[Writer]:
     path = home / FILE_NAME
     with _storage_errors(path):
         home.mkdir(parents=True, exist_ok=True)
-        with _connect(path.as_uri()) as connection:
+        with _connect(path.as_uri(), _WAIT_S) as connection:
             if not path.stat().st_size:
                 connection.execute("PRAGMA auto_vacuum = FULL")
             # A rollback journal, not WAL: a read-only station opens, and no log keeps forgotten pixels.
@@ -142,8 +194,8 @@ def writing(home: Path) -> Iterator[Writer]:
             connection.execute("COMMIT")
 
 
-def _connect(uri: str) -> closing[sqlite3.Connection]:
-    return closing(sqlite3.connect(uri, uri=True, timeout=_WAIT_S, isolation_level=None))
+def _connect(uri: str, wait_s: float) -> closing[sqlite3.Connection]:
+    return closing(sqlite3.connect(uri, uri=True, timeout=wait_s, isolation_level=None))
 
 
 @contextmanager
@@ -152,7 +204,7 @@ def _storage_errors(path: Path) -> Iterator[None]:
         yield
     except sqlite3.DatabaseError as error:
         if "locked" in str(error):
-            raise StorageError(f"another command is changing {path}: try again when it has ended") from error
+            raise BusyError(f"another command is changing {path}: try again when it has ended") from error
         raise StorageError(f"cannot use {path}: {error}") from error
     except OSError as error:
         raise StorageError(f"cannot use {error.filename or path}: {error.strerror}") from error

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
-from pydantic import ConfigDict, PositiveFloat
+from pydantic import ConfigDict, Field, PositiveFloat
 
+from edge_clad.configs import Frozen
 from edge_clad.errors import EdgeCladError
-from edge_clad.settings import DEFAULT_BUDGET_BYTES, Frozen, Settings
+from edge_clad.settings import DEFAULT_BUDGET_BYTES, Settings
 
 Digest = str
 Found = TypeVar("Found")
@@ -33,21 +34,30 @@ class Look(Frozen):
 
 class Product(Frozen):
     name: str
-    photos: int
+    photos: int = 0
     tiles: int
-    looks: tuple[Look, ...]
+    looks: tuple[Look, ...] = ()
 
     network: Digest
     """The version of the shared network that inspects it: the newest, unless the guard held it back."""
     adapter: Digest
     """Its own inputs to that network."""
 
-    unit: PositiveFloat
+    unit: PositiveFloat = 1.0
     """The network's score for a typical good part. Scores are divided by it, so thresholds outlive updates."""
-    good_scores: dict[str, float]
+    good_scores: dict[str, float] = Field(default_factory=dict)
     """Of original photos that training never saw, by fingerprint: a photo given twice counts once."""
     false_rejects: float = DEFAULT_FALSE_REJECTS
     fixed_threshold: float | None = None
+    defect_scores: dict[str, float] = Field(default_factory=dict)
+    """Of confirmed defects, by fingerprint."""
+    ignore: Digest | None = None
+    """A PNG, white where the frame is not inspected."""
+    reference_score: float | None = None
+    """The network's raw score for the reference features."""
+
+    def on_models(self, network: Digest, adapter: Digest) -> "Product":
+        return self.model_copy(update={"network": network, "adapter": adapter, "reference_score": None})
 
 
 class Models(Frozen):
@@ -63,12 +73,19 @@ class Models(Frozen):
     """The newest network's weights, from which the next `learn` goes on."""
     restorer: Digest | None = None
     """The weights of SCALE's network."""
+    reference: Digest | None = None
+    """A drawn view and its features, by which a provider is proved."""
 
 
 class Manifest(Frozen):
     budget_bytes: int = DEFAULT_BUDGET_BYTES
     models: Models | None = None
     products: tuple[Product, ...] = ()
+
+    def require_models(self) -> Models:
+        if not self.models:
+            raise EdgeCladError("this station knows no product yet: run `edge-clad learn --task NAME FOLDER`")
+        return self.models
 
     def product(self, name: str) -> Product:
         return find_task(name, {product.name: product for product in self.products})
@@ -79,11 +96,18 @@ class Manifest(Frozen):
         return self.model_copy(update={"products": tuple(products.values())})
 
     def inspection_blobs(self) -> set[Digest]:
-        own = {digest for product in self.products for digest in (product.network, product.adapter)}
-        return own | {self.models.encoder} if self.models else own
+        shared = (self.models.encoder, self.models.reference) if self.models else ()
+        own = (digest for each in self.products for digest in (each.network, each.adapter, each.ignore))
+        return {digest for digest in (*shared, *own) if digest}
 
     def blobs(self) -> set[Digest]:
         if not (models := self.models):
             return set()
         spare = (models.float_encoder, models.network, models.checkpoint, models.restorer)
         return self.inspection_blobs() | {digest for digest in spare if digest}
+
+    def describe(self, digest: Digest) -> str:
+        """A blob's name, for people."""
+        owners = [(f" of {each.name!r}", each) for each in self.products] + [("", self.models or ())]
+        parts = (f"the {key.replace('_', ' ')}{of}" for of, owner in owners for key, value in owner if value == digest)
+        return next(parts, f"the earlier model {digest[:12]}")

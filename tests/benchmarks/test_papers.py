@@ -3,7 +3,7 @@ import pytest
 import scipy.linalg
 import torch
 
-from benchmarks.papers.cells import TINY, Cell, all_cells
+from benchmarks.papers.cells import TINY, all_cells, clad_cell
 from benchmarks.papers.data import draw_dataset, stream_folders
 from benchmarks.papers.fid import frechet_distance, inception_features
 from benchmarks.papers.results import Results
@@ -34,7 +34,7 @@ def test_the_smoke_run_fills_every_cell(smoke):
 
 
 def test_memories_compress_as_the_paper_says(smoke):
-    factors = [Results(smoke).of(Cell("pixels", memory))["compression"] for memory in ("forty", "cae", "vae")]
+    factors = [Results(smoke).of(clad_cell("pixels", memory))["compression"] for memory in ("forty", "cae", "vae")]
     assert factors == pytest.approx([1, 6, 192], rel=0.005)
 
 

@@ -12,15 +12,6 @@ from edge_clad.imaging.files import encode_image, read_image
 from tests.drawn import photos, save, save_all, unseen
 
 
-@pytest.fixture
-def run(tmp_path):
-    def run(*arguments, answer="", python=()):
-        command = [sys.executable, *python, "-m", "edge_clad", *arguments]
-        return subprocess.run(command, cwd=tmp_path, input=answer, capture_output=True, text=True)
-
-    return run
-
-
 def objects(done):
     return [json.loads(line) for line in done.stdout.splitlines()]
 
@@ -82,7 +73,7 @@ def watch(event, arguments):
     if event == "import" and arguments[0] == "onnxruntime":
         print(os.environ["ORT_DISABLE_TELEMETRY"])
 sys.addaudithook(watch)
-import edge_clad
+from edge_clad import Station
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "1\n"
 

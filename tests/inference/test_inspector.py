@@ -56,6 +56,7 @@ def test_a_score_is_the_same_alone_or_among_others(station):
 def test_a_score_that_is_not_a_number_never_passes(tiny, monkeypatch):
     broken = np.ones((24, 24), np.float32)
     broken[3, 3] = np.nan
+    tiny.prove()
     monkeypatch.setattr(Network, "__call__", lambda *_: broken)
     with pytest.raises(ImageError, match="not a number"):
         tiny.inspect(unseen(0))

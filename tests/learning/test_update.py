@@ -109,7 +109,7 @@ def test_a_budget_too_small_is_refused_before_training_with_one_that_does(tiny):
     stages = set()
     with pytest.raises(BudgetError) as refusal:
         tiny.learn("board", photos(1, 6), budget=100, progress=lambda stage, *_: stages.add(stage))
-    assert stages == {"Reading photos"}
+    assert stages == {"Reading photos", "Comparing photos"}
     smallest = int(str(refusal.value).split()[-1])
     tiny.learn("board", photos(1, 6), budget=smallest)
     assert tiny.status().replay.used_bytes == smallest

@@ -1,32 +1,18 @@
-"""tests/stored holds a tiny station of each released format, written by that release."""
-
-import gzip
-from pathlib import Path
-
 import pytest
 
-from edge_clad import Station
 from edge_clad.learning.modules import Modules
 from edge_clad.learning.workbench import Workbench
 from edge_clad.storage.database import FILE_NAME, reading
 from tests.drawn import photos, unseen
-
-STORED = Path(__file__).parents[1] / "stored"
+from tests.stored import unpacked
 
 # As the release that wrote it gave them: a stain's score, and the mean of the first sample's pixels.
 EXAMPLES = {"station-1-features": (0.9646, 93.338), "station-1-pixels": (1.0041, 121.040)}
 
 
-def unpacked(name):
-    station = Station.open()
-    station.home.mkdir()
-    (station.home / FILE_NAME).write_bytes(gzip.decompress((STORED / f"{name}.db.gz").read_bytes()))
-    return station
-
-
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_a_released_station_opens_whole_and_goes_on_learning(name):
-    station, (score, sample_mean) = unpacked(name), EXAMPLES[name]
+def test_a_released_station_opens_whole_and_goes_on_learning(name, tmp_path):
+    station, (score, sample_mean) = unpacked(name, tmp_path / "home"), EXAMPLES[name]
     content = (station.home / FILE_NAME).read_bytes()
     result = station.inspect(unseen(0, "stain"), "gear")
     assert (result.score, result.threshold) == (pytest.approx(score, rel=0.01), 1.25)

@@ -1,7 +1,7 @@
 """The feature detector. Its features come from the very encoder that will inspect."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -57,7 +57,7 @@ class FeatureDetector:
         train_inpainter(self._inpainter, self._adapters, task, grids, replayed, bench)
         del grids, replayed
 
-        draw = partial(self._draw_defects, adapter, views)
+        draw = partial(self._draw_defects, task, views)
         drawn = bench.each("Drawing defects", draw, bench.rng.spawn(bench.settings.drawn_defects))
         train_outliner(adapter, drawn, bench)
 
@@ -71,9 +71,10 @@ class FeatureDetector:
         stored = safetensors.torch.save({name: weight.cpu().half().contiguous() for name, weight in weights.items()})
         model = Inspecting(self._inpainter, self._load(stored), self._bench.settings.side_px).cpu()
         features = self._features(view)
-        graph = export_graph(model, {"features": features}, ["anomaly_map"], free_axes=(1, 2), open_prefix=_PREFIX)
+        inputs = {"features": features, "watched": torch.ones_like(features[..., :1])}
+        graph = export_graph(model, inputs, ["anomaly_map"], free_axes=(1, 2), open_prefix=_PREFIX)
         exported = Network(graph, self._bench.threads)(features.numpy(), load_adapter(stored))
-        require_parity("inpainter", exported, model(features))
+        require_parity("inpainter", exported, model(**inputs))
         return graph, stored
 
     def checkpoint(self) -> bytes:
@@ -89,11 +90,14 @@ class FeatureDetector:
         return adapter.to(self._bench.device)
 
     def _fit_directions(self, task: str, grids: Sequence[Tensor]) -> Adapter:
-        channels, count = grids[0].shape[-1], sum(grid[..., 0].numel() for grid in grids)
-        mean = torch.stack([grid.float().sum((0, 1, 2)) for grid in grids]).sum(0) / count
+        def patches() -> Iterator[Tensor]:
+            return (grid[self._bench.watched(task, *grid.shape[1:3])[..., 0].cpu() > 0] for grid in grids)
+
+        channels, count = grids[0].shape[-1], sum(map(len, patches()))
+        mean = torch.stack([each.float().sum(0) for each in patches()]).sum(0) / count
         covariance = torch.zeros(channels, channels)
-        for grid in grids:
-            centred = grid.view(-1, channels) - mean
+        for each in patches():
+            centred = each - mean
             covariance.addmm_(centred.T, centred, alpha=1 / count)
         known = self._adapters.get(task)
         adapter = self._adapters[task] = known or Adapter(channels, self._bench.settings).to(self._bench.device)
@@ -109,13 +113,16 @@ class FeatureDetector:
         adapter.outside_gain.fill_(1)
         return adapter
 
-    def _draw_defects(self, adapter: Adapter, views: Sequence[Pixels], rng: Rng) -> Drawn:
+    def _draw_defects(self, task: str, views: Sequence[Pixels], rng: Rng) -> Drawn:
+        adapter = self._adapters[task]
         view, donor = (views[index] for index in rng.integers(len(views), size=2))
         damaged, mask = damage(jitter(view, rng), donor, rng)
         with torch.no_grad():
             residual = adapter.residual(adapter.project(self._features(damaged).to(adapter.mean)), self._inpainter)
-        mask = resize(mask, MAP_CELLS * residual.shape[1], MAP_CELLS * residual.shape[2])
-        return Drawn(residual.half().cpu(), torch.from_numpy(mask)[None, None])
+        rows, columns = residual.shape[1:3]
+        cells = MAP_CELLS * rows, MAP_CELLS * columns
+        marked = torch.from_numpy(resize(mask, *cells)) * self._bench.watched(task, *cells)[0, ..., 0].cpu()
+        return Drawn((residual * self._bench.watched(task, rows, columns)).half().cpu(), marked[None, None])
 
 
 def _in_proportion(bench: Workbench, views: int) -> Workbench:

@@ -17,6 +17,7 @@ from edge_clad.imaging.files import Pixels
 from edge_clad.imaging.parts import Part
 from edge_clad.imaging.views import resize
 from edge_clad.inference.graphs import Encoder
+from edge_clad.inference.reference import MAX_FEATURE_ERROR, feature_error
 from edge_clad.learning.export import IR_VERSION, OPSET, require_parity
 from edge_clad.learning.features.backbone import EPSILON, Affine, Backbone, Block
 from edge_clad.learning.workbench import Workbench, release_memory
@@ -26,9 +27,6 @@ _RUNTIME_OPS = "com.microsoft"
 
 # Seven bits: x86 without VNNI adds pairs of products in 16 bits, which eight would overflow.
 _WEIGHT_LIMIT = 63
-
-# As a share of the features' variance over the view. Sound int8 stays under a third of this.
-_MAX_INT8_ERROR = 0.35
 
 
 def build_encoders(source: str, views: Sequence[Pixels], bench: Workbench) -> tuple[bytes, bytes]:
@@ -46,11 +44,8 @@ def build_encoders(source: str, views: Sequence[Pixels], bench: Workbench) -> tu
 
     require_parity("backbone", Encoder(exact, bench.threads)(views[0]).features, expected[0])
     encoder = Encoder(quick, bench.threads)
-    errors = [
-        np.square(encoder(view).features - features.numpy()).mean() / features.var((1, 2)).mean().item()
-        for view, features in zip(views, expected, strict=True)
-    ]
-    return quick if np.mean(errors) <= _MAX_INT8_ERROR else exact, exact
+    errors = [feature_error(encoder(view).features, each.numpy()) for view, each in zip(views, expected, strict=True)]
+    return quick if np.mean(errors) <= MAX_FEATURE_ERROR["int8"] else exact, exact
 
 
 class _GraphWriter:

@@ -81,10 +81,15 @@ class _Inpainting:
                 with torch.no_grad():
                     targets[own:] = restore(self._previous, adapters[own:], corrupted[own:])
             restored = restore(self._inpainter, adapters, corrupted)
-        losses = torch.stack(
-            [F.mse_loss(output.float(), target.float()) for output, target in zip(restored, targets, strict=True)]
-        )
+        losses = torch.stack([self._loss(*each) for each in zip(batch, restored, targets, strict=True)])
         self._optimiser.step(losses[:own].sum() + (_HOLD_WEIGHT if distils else 1) * losses[own:].sum(), rate)
+
+    def _loss(self, example: _Example, output: Tensor, target: Tensor) -> Tensor:
+        if example.product in self._bench.masks:
+            output = torch.lerp(
+                target.float(), output.float(), self._bench.watched(example.product, *target.shape[1:3])
+            )
+        return F.mse_loss(output.float(), target.float())
 
     def _corrupt(self, grid: Tensor, product: str) -> Tensor:
         """Swap square cells for patches from elsewhere on the same product, and add noise all over.

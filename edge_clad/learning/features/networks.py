@@ -152,8 +152,8 @@ class Inspecting(nn.Module):
         self._surround_patches = _SURROUND_SHARE * side_px / PATCH_PX
         self.inpainter, self.adapter = inpainter, adapter
 
-    def forward(self, features: Tensor) -> Tensor:
-        residual = self.adapter.residual(self.adapter.project(features), self.inpainter)
+    def forward(self, features: Tensor, watched: Tensor) -> Tensor:
+        residual = self.adapter.residual(self.adapter.project(features), self.inpainter) * watched
         length = residual.square().sum(-1).sqrt().unsqueeze(1)
         surround = blur((length - self.adapter.usual).clamp(0, _SURROUND_CAP), self._surround_patches)
         coarse = F.interpolate(length + _SURROUND_WEIGHT * surround, scale_factor=MAP_CELLS, mode="bilinear")

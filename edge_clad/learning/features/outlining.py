@@ -34,7 +34,8 @@ def train_outliner(adapter: Adapter, drawn: Sequence[Drawn], bench: Workbench) -
 def _undamaged(drawn: Sequence[Drawn]) -> Tensor:
     """The residuals of patches that neither hold nor touch drawn damage, from enough views for a covariance."""
     touched = [F.max_pool2d(each.mask, 3 * MAP_CELLS, MAP_CELLS, MAP_CELLS)[:, 0] > 0 for each in drawn[:32]]
-    return torch.cat([each.residual[~near] for each, near in zip(drawn, touched, strict=False)]).float()
+    residuals = torch.cat([each.residual[~near] for each, near in zip(drawn, touched, strict=False)])
+    return residuals[residuals.any(1)].float()  # Ignored patches have none.
 
 
 def _fit_whitening(adapter: Adapter, drawn: Sequence[Drawn]) -> None:

@@ -105,6 +105,7 @@ def export_network(model: nn.Module, encoder: Encoder, view: Pixels, threads: in
 
 
 class _Example(NamedTuple):
+    product: str
     view: Pixels
     is_replayed: bool
 
@@ -117,8 +118,9 @@ class PixelDetector:
         self._previous = copy.deepcopy(self.network.generator).eval() if bench.settings.distils else None
 
     def learn(self, task: str, views: Sequence[Pixels], replay: Mapping[str, Sequence[Pixels]]) -> None:
-        old = {product: [_Example(view, True) for view in its_views] for product, its_views in replay.items()}
-        train(self, [_Example(view, False) for view in views], old, self._bench.settings.steps, "Training", self._bench)
+        old = {product: [_Example(product, view, True) for view in its_views] for product, its_views in replay.items()}
+        new = [_Example(task, view, False) for view in views]
+        train(self, new, old, self._bench.settings.steps, "Training", self._bench)
 
     def step(self, batch: Sequence[_Example], rate: float) -> None:
         rng, targets = self._bench.rng, to_tensor([each.view for each in batch], self._bench.device)
@@ -127,7 +129,8 @@ class PixelDetector:
         if self._previous and replayed:
             with torch.no_grad():
                 targets[replayed] = self._previous(inputs[replayed])
-        self.network.step(inputs, targets, rate, wanted=hidden)
+        watched = torch.stack([self._bench.watched(each.product, *hidden.shape[2:])[..., 0] for each in batch])
+        self.network.step(inputs, targets, rate, wanted=hidden & (watched > 0))
 
     def gradient(self, task: str, view: Pixels) -> Tensor:
         generator, image = self.network.generator.eval(), to_tensor([view], self._bench.device)

@@ -1,6 +1,7 @@
 """Pix2Pix: a U-Net generator, trained by L1 and against a discriminator that judges single pixels."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from edge_clad.imaging.files import Pixels
-from edge_clad.learning.optimiser import Optimiser
+from edge_clad.learning.optimiser import Adam, Optimiser
 from edge_clad.learning.workbench import Workbench
 
 _L1_WEIGHT = 100.0
@@ -80,9 +81,10 @@ class Pix2Pix(nn.Module):
         )
         layout: dict[str, Any] = {"device": bench.device, "memory_format": torch.channels_last}
         self.to(**layout)
-        self._of_discriminator = _Adam(self.discriminator, settings.pix2pix_learning_rate)
+        adam = partial(Adam, peak_rate=settings.pix2pix_learning_rate, beta1=0.5, decay=0)
+        self._of_discriminator = adam(self.discriminator.parameters())
         self._of_generator = (
-            _Adam(self.generator, settings.pix2pix_learning_rate)
+            adam(self.generator.parameters())
             if self._as_published
             else Optimiser(self.generator.parameters(), _MUON_RATE)
         )
@@ -93,7 +95,10 @@ class Pix2Pix(nn.Module):
         outputs = self.train().generator.train(self._as_published or rate == self._highest_rate)(inputs)
         l1_weight = _L1_WEIGHT
         if wanted is not None and not self._as_published:
-            outputs, l1_weight = torch.where(wanted, outputs, targets), _L1_WEIGHT / wanted.float().mean().item()
+            outputs, l1_weight = (
+                torch.where(wanted, outputs, targets),
+                _L1_WEIGHT / max(wanted.float().mean().item(), 0.01),
+            )
 
         def judged(images: Tensor, as_real: bool) -> Tensor:
             # It judges each pixel alone, so a sixteenth of them teach it as much as all.
@@ -102,14 +107,3 @@ class Pix2Pix(nn.Module):
 
         self._of_discriminator.step((judged(targets, True) + judged(outputs.detach(), False)) / 2, rate)
         self._of_generator.step(judged(outputs, True) + l1_weight * F.l1_loss(outputs, targets), rate)
-
-
-class _Adam:
-    def __init__(self, module: nn.Module, peak_rate: float) -> None:
-        self._adam, self._peak_rate = torch.optim.Adam(module.parameters(), betas=(0.5, 0.999), fused=True), peak_rate
-
-    def step(self, loss: Tensor, rate: float) -> None:
-        self._adam.param_groups[0]["lr"] = self._peak_rate * rate
-        self._adam.zero_grad()
-        loss.backward()
-        self._adam.step()

@@ -1,0 +1,68 @@
+"""Options that several commands share, and the exit statuses."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from edge_clad.station import Station
+
+EXIT_STATUS = {"good": 0, "defect": 1, "unknown": 1, "error": 2}
+
+Home = Annotated[
+    Path | None, typer.Option(help="The station's folder. Default: EDGE_CLAD_HOME, else the user's data folder.")
+]
+Device = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="A board, or a profile's file. Default: EDGE_CLAD_DEVICE, else the one detected."
+    ),
+]
+Provider = Annotated[str | None, typer.Option(help="tensorrt, cuda or cpu: use this one, or fail.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
+Budget = Annotated[str | None, typer.Option(metavar="SIZE", help="The replay store's limit, such as 8MiB.")]
+Task = Annotated[str, typer.Option(metavar="NAME", help="The product's name.")]
+Expected = Annotated[str | None, typer.Option(metavar="NAME", help="The product expected. Any other is never good.")]
+Ignore = Annotated[Path | None, typer.Option(metavar="MASK", help="An image that is white where not to inspect.")]
+Roi = Annotated[Path | None, typer.Option(metavar="MASK", help="An image that is white where alone to inspect.")]
+Source = Annotated[
+    str | None,
+    typer.Option(
+        help="camera (the profile's), /dev/videoN, rtsp://..., gstreamer:PIPELINE, picamera2, a video file, "
+        "or a folder to watch."
+    ),
+]
+
+
+@dataclass(frozen=True)
+class Place:
+    """Which station, on which machine."""
+
+    home: Home = None
+    device: Device = None
+    provider: Provider = None
+
+    def open(self) -> "Station":
+        from edge_clad.station import Station
+
+        return Station.open(self.home, device=self.device, provider=self.provider)
+
+
+def placed(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn a command's first parameter, a `Place`, into options. They may stand before the command or after it."""
+    common = inspect.signature(Place).parameters
+
+    @functools.wraps(command)
+    def wrapper(context: typer.Context, **given: Any) -> None:
+        command(Place(**{name: given.pop(name) or getattr(context.obj, name) for name in common}), **given)
+
+    context = inspect.Parameter("context", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
+    parameters = [context, *list(inspect.signature(command).parameters.values())[1:], *common.values()]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+    return wrapper

@@ -1,0 +1,1 @@
+"""Questions about a station on this machine: does it work, and does it fit?"""

@@ -1,0 +1,66 @@
+"""One product as one ONNX graph, from an RGB photo of any size to its map and score. It needs onnx, not torch."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import compose, helper, inliner, numpy_helper, parser
+
+from edge_clad.errors import EdgeCladError
+from edge_clad.imaging.masks import decode_watched
+from edge_clad.inference.graphs import load_adapter
+from edge_clad.inference.scoring import TOP_SHARE
+from edge_clad.inference.thresholds import threshold_of
+from edge_clad.settings import PATCH_PX
+from edge_clad.storage.database import Reader
+from edge_clad.storage.files import replacing
+
+# ONNX has no resize that averages as OpenCV's does, so standalone.onnxtxt spells out `imaging.views`.
+_AROUND = Path(__file__).with_suffix(".onnxtxt")
+
+
+def write_standalone(stored: Reader, path: Path, task: str | None) -> None:
+    manifest = stored.manifest()
+    models = manifest.require_models()
+    if task is None and len(manifest.products) > 1:
+        names = ", ".join(repr(product.name) for product in manifest.products)
+        raise EdgeCladError(f"a graph holds one product: choose with --task from {names}")
+    product = manifest.products[0] if task is None else manifest.product(task)
+    if product.tiles > 1:
+        raise EdgeCladError(f"{product.name!r} is inspected in tiles, which one graph cannot do: export a bundle")
+
+    model = parser.parse_model(_AROUND.read_text())
+    is_square = models.settings.detector == "pixels"
+    constants: dict[str, Any] = {
+        "patch_px": np.float64(models.settings.view_px if is_square else PATCH_PX),
+        "patches": np.float64(1 if is_square else (models.settings.side_px // PATCH_PX) ** 2),
+        "most_patches": np.float64(1 if is_square else 2 * (models.settings.side_px // PATCH_PX) ** 2),
+        "mask": decode_watched(stored.blob(product.ignore)) if product.ignore else np.ones((1, 1), np.float32),
+        "unit": np.float32(product.unit),
+        "top_share": np.float64(TOP_SHARE),
+    }
+    for name, digest in (("Encoder", models.encoder), ("Network", product.network)):
+        _splice(model, name, onnx.load_from_string(stored.blob(digest)))
+    constants |= {f"Network/{name}": array for name, array in load_adapter(stored.blob(product.adapter)).items()}
+    model.graph.initializer.extend(numpy_helper.from_array(np.asarray(each), name) for name, each in constants.items())
+    helper.set_model_props(model, {"task": product.name, "threshold": repr(threshold_of(product))})
+    with replacing(path) as file:
+        file.write(inliner.inline_local_functions(model).SerializeToString())
+
+
+def _splice(model: onnx.ModelProto, name: str, part: onnx.ModelProto) -> None:
+    """Put a stored graph in place of the node of that name."""
+    graph, nodes = compose.add_prefix_graph(part.graph, f"{name}/"), list(model.graph.node)
+    at = next(index for index, node in enumerate(nodes) if node.op_type == name)
+    joints = [
+        [helper.make_node("Identity", pair[:1], pair[1:]) for pair in pairs]
+        for pairs in (
+            [(each, f"{name}/{each}") for each in nodes[at].input],
+            [(f"{name}/{each.removeprefix('raw_')}", each) for each in nodes[at].output],
+        )
+    ]
+    del model.graph.node[:]
+    model.graph.node.extend([*nodes[:at], *joints[0], *graph.node, *joints[1], *nodes[at + 1 :]])
+    model.graph.initializer.extend(graph.initializer)
+    model.opset_import.extend(each for each in part.opset_import if each.domain)

@@ -1,0 +1,1 @@
+"""A running station: frames in, results out to the log and MQTT, and learning in the background."""

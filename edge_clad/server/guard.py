@@ -1,0 +1,103 @@
+"""What every request passes first: who may ask, from where, and how much."""
+
+import asyncio
+import ipaddress
+import secrets
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+MAX_IMAGE_BYTES = 128 * 2**20
+MAX_UPLOAD_BYTES = 256 * 2**20
+_MAX_HELD_BYTES = MAX_UPLOAD_BYTES + MAX_IMAGE_BYTES
+_MAX_JSON_BYTES = 2**16
+_BODY_LIMITS = {
+    "/inspect": MAX_IMAGE_BYTES,
+    "/products/ignore": MAX_IMAGE_BYTES,
+    "/learn": MAX_UPLOAD_BYTES,
+    "/correct": MAX_UPLOAD_BYTES,
+}
+_STALL_S = 30
+
+_SAFETY_HEADERS = [
+    (b"content-security-policy", b"default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'"),
+    (b"cross-origin-resource-policy", b"same-origin"),
+    (b"x-content-type-options", b"nosniff"),
+    (b"cache-control", b"no-store"),
+]
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+def refusal(status: int, cause: str) -> JSONResponse:
+    """With a verdict, so that a program that reads nothing else still sees no good part."""
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(status)
+    return JSONResponse({"verdict": "error", "error": cause}, status, headers)
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, token: str | None) -> None:
+        self._app, self._token, self._held_bytes = app, token, 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        headers, limit_bytes, body_bytes = Headers(scope=scope), _BODY_LIMITS.get(scope["path"], _MAX_JSON_BYTES), 0
+        too_large = HTTPException(413, f"the body is over this request's limit of {limit_bytes:,} bytes")
+
+        async def receive_within_limits() -> Message:
+            nonlocal body_bytes
+            try:
+                message = await asyncio.wait_for(receive(), _STALL_S)
+            except asyncio.TimeoutError:
+                raise HTTPException(408, f"the body stalled for {_STALL_S} s") from None
+            body_bytes += (size := len(message.get("body", b"")))
+            self._held_bytes += size
+            if body_bytes > limit_bytes:
+                raise too_large
+            if size and self._held_bytes > _MAX_HELD_BYTES:
+                raise HTTPException(503, "too many large bodies are waiting: send fewer at a time")
+            return message
+
+        async def send_safely(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *_SAFETY_HEADERS]
+            await send(message)
+
+        is_too_large = int(headers.get("content-length", 0)) > limit_bytes
+        if objection := self._objection(scope, headers) or (too_large if is_too_large else None):
+            return await refusal(objection.status_code, objection.detail)(scope, receive, send_safely)
+        try:
+            await self._app(scope, receive_within_limits, send_safely)
+        finally:
+            self._held_bytes -= body_bytes
+
+    def _objection(self, scope: Scope, headers: Headers) -> HTTPException | None:
+        host, origin = headers.get("host", ""), headers.get("origin")
+        # Another site can have its own name resolve to this machine, and would then count as the same origin.
+        if not self._token and not is_loopback(_host_name(host)):
+            return HTTPException(403, "without a token, the server answers only to localhost")
+        if scope["method"] in ("GET", "HEAD") and (scope["path"] == "/" or scope["path"].startswith("/page/")):
+            return None
+        is_foreign = headers.get("sec-fetch-site", "none") not in ("same-origin", "none")
+        if is_foreign or (origin is not None and origin.partition("://")[2] != host):
+            return HTTPException(403, "a page from another site may not use this station")
+        given = headers.get("authorization", "").encode("latin-1")
+        if self._token and not secrets.compare_digest(given, f"Bearer {self._token}".encode()):
+            return HTTPException(401, "send the station's token as `Authorization: Bearer TOKEN`")
+        return None
+
+
+def _host_name(host: str) -> str | None:
+    try:
+        return urlsplit(f"//{host}").hostname
+    except ValueError:
+        return None

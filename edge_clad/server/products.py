@@ -1,0 +1,88 @@
+"""Endpoints that show and change products. A name is a query parameter, since it may hold a slash."""
+
+from dataclasses import dataclass
+
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from edge_clad.configs import Frozen
+from edge_clad.line.jobs import Jobs
+from edge_clad.line.line import Line
+from edge_clad.reports import Status
+from edge_clad.server.inspecting import IMAGE_BODY
+from edge_clad.storage.database import reading
+
+
+class Change(Frozen):
+    """As `edge-clad set` takes them."""
+
+    budget: int | str | None = None
+    task: str | None = None
+    threshold: float | None = None
+    false_rejects: float | None = None
+
+
+@dataclass(frozen=True)
+class Scores:
+    good: list[float]
+    """Of the photos that set the threshold."""
+    defects: list[float]
+
+
+def product_routes(line: Line, jobs: Jobs) -> APIRouter:
+    router, station = APIRouter(tags=["products"]), line.station
+    idle = [Depends(jobs.require_idle)]
+
+    @router.get("/products")
+    def products() -> Status:
+        """What `edge-clad status --json` prints."""
+        return station.status()
+
+    @router.patch("/products", dependencies=idle)
+    def change(change: Change) -> Status:
+        """Change the replay budget, or a product's threshold."""
+        station.set(**dict(change))
+        return station.status()
+
+    @router.delete("/products", dependencies=idle)
+    def forget(task: str) -> Status:
+        """Erase a product and its photos. This cannot be undone."""
+        station.forget(task)
+        line.drop_recent(task)
+        return station.status()
+
+    @router.get("/products/scores")
+    def scores(task: str) -> Scores:
+        """The scores behind a product's threshold."""
+        with reading(station.home) as stored:
+            product = stored.manifest().product(task)
+        return Scores(list(product.good_scores.values()), list(product.defect_scores.values()))
+
+    @router.get("/products/ignore", response_class=Response)
+    def mask(task: str) -> Response:
+        """A PNG that is white where the product is not inspected."""
+        with reading(station.home) as stored:
+            if not (digest := stored.manifest().product(task).ignore):
+                raise HTTPException(404, f"{task!r} has no mask")
+            return Response(stored.blob(digest), media_type="image/png")
+
+    @router.put("/products/ignore", dependencies=idle, openapi_extra=IMAGE_BODY)
+    async def set_mask(request: Request, task: str, roi: bool = False) -> Status:
+        """The body marks what to ignore or, with `roi`, what alone to inspect."""
+        marks = await request.body()
+        await run_in_threadpool(station.set, task=task, ignore=None if roi else marks, roi=marks if roi else None)
+        return await run_in_threadpool(station.status)
+
+    @router.delete("/products/ignore", dependencies=idle)
+    def remove_mask(task: str) -> Status:
+        """Inspect the whole frame again."""
+        station.set(task=task, ignore=False)
+        return station.status()
+
+    @router.post("/rollback", dependencies=idle)
+    def rollback() -> Status:
+        """Undo the last change."""
+        station.rollback()
+        return station.status()
+
+    return router

@@ -1,0 +1,138 @@
+"""Against a real Mosquitto on loopback, with TLS and logins."""
+
+import json
+import os
+import pwd
+import queue
+import shutil
+import socket
+import subprocess
+from contextlib import suppress
+
+import pytest
+from paho.mqtt.client import CallbackAPIVersion, Client
+
+from tests.drawn import photos, png, save_video, unseen
+from tests.serving import eventually, free_port
+
+MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
+PASSWORD, QUOTED = "hunter2/@#", "hunter2%2F%40%23"
+pytestmark = pytest.mark.skipif(not MOSQUITTO, reason="needs Mosquitto")
+
+
+class Broker:
+    def __init__(self, folder):
+        self.port, self.certificate, self._folder = free_port(), folder / "broker.pem", folder
+        request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out broker.pem"
+        names = "-subj /CN=broker -addext subjectAltName=IP:127.0.0.1"
+        subprocess.run(f"openssl {request} {names}".split(), cwd=folder, check=True, capture_output=True)
+        subprocess.run(["mosquitto_passwd", "-b", "-c", "logins", "line", PASSWORD], cwd=folder, check=True)
+        (folder / "broker.conf").write_text(
+            f"user {pwd.getpwuid(os.getuid()).pw_name}\npassword_file logins\npersistence true\nlog_dest none\n"
+            f"listener {self.port} 127.0.0.1\ncertfile broker.pem\nkeyfile key.pem\n"
+        )
+
+    def start(self):
+        def listens():
+            with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+                return True
+
+        self._process = subprocess.Popen([MOSQUITTO, "-c", "broker.conf"], cwd=self._folder)
+        eventually(listens)
+
+    def stop(self):
+        self._process.terminate()
+        self._process.wait()
+
+    def address(self, topic, password=QUOTED):
+        return f"mqtts://line:{password}@127.0.0.1:{self.port}/{topic}"
+
+
+class Controller(Client):
+    """The plant's side. Its session outlasts the broker's restart."""
+
+    def __init__(self, broker):
+        super().__init__(CallbackAPIVersion.VERSION2, "controller", clean_session=False)
+        self.states, self.results = {}, queue.Queue()
+        self.on_message = self._note
+        self.username_pw_set("line", PASSWORD)
+        self.tls_set(str(broker.certificate))
+        self.reconnect_delay_set(0.2, 0.2)
+        self.connect("127.0.0.1", broker.port)
+        self.subscribe([("plant/+/state", 1), ("plant/+/results/#", 1)])
+        self.loop_start()
+
+    def _note(self, _, __, message):
+        if message.topic.endswith("/state"):
+            self.states[message.topic.split("/")[1]] = message.payload.decode()
+        else:
+            self.results.put((message.topic, json.loads(message.payload)))
+
+    def trigger(self, station, payload):
+        self.publish(f"plant/{station}/trigger", payload, qos=1)
+        return self.results.get(timeout=60)
+
+
+@pytest.fixture
+def broker(tmp_path):
+    (broker := Broker(tmp_path)).start()
+    yield broker
+    broker.stop()
+
+
+@pytest.fixture
+def controller(broker):
+    yield (controller := Controller(broker))
+    controller.disconnect()
+    controller.loop_stop()
+
+
+def test_two_stations_answer_their_own_triggers_and_outlast_the_broker(
+    tiny, serve, device, broker, controller, tmp_path
+):
+    tiny.learn("a/b +#", photos(1, 5))
+    controller.publish("plant/one/trigger", '{"id": "stale"}', qos=1, retain=True).wait_for_publish()
+    one, two = (
+        serve(
+            *("--home", shutil.copytree(tiny.home, tmp_path / name), "--device", device(mqtt_ca_file="broker.pem")),
+            *("--source", save_video(tmp_path / f"{name}.avi", [unseen(design)])),
+            EDGE_CLAD_MQTT=broker.address(f"plant/{name}"),
+        )
+        for design, name in enumerate(("one", "two"))
+    )
+    eventually(lambda: controller.states == {"one": "online", "two": "online"})
+    topic, result = controller.trigger("one", '{"id": 17, "task": "gear"}')
+    assert (topic, result["trigger"], result["recognised"]) == ("plant/one/results/gear", 17, "gear")
+    assert controller.trigger("two", "")[0] == "plant/two/results/a%2Fb%20%2B%23"
+    for nonsense in (b"\xff", "[1]", '{"tsak": "gear"}', '{"task": "nut"}', '{"task": "\\ud800"}', "[" * 1000):
+        assert controller.trigger("two", nonsense)[1]["verdict"] == "error"
+
+    broker.stop()
+    eventually(lambda: one.get("/health").status_code == two.get("/health").status_code == 503)
+    unsent = one.inspect(png(unseen(0)))
+    broker.start()
+    assert controller.results.get(timeout=60)[1] == unsent
+    eventually(lambda: one.get("/health").status_code == two.get("/health").status_code == 200)
+    assert eventually(lambda: controller.trigger("two", '{"id": 18}'))[1]["trigger"] == 18
+
+    one.stop()
+    two.process.kill()
+    eventually(lambda: controller.states == {"one": "offline", "two": "offline"})
+    assert "hunter2" not in one.errors() + two.errors()
+
+
+def test_a_wrong_password_or_an_unknown_certificate_is_told_and_the_password_is_not(toy, serve, device, broker):
+    trusting = ("--device", device(mqtt_ca_file="broker.pem"))
+    for options, password, words in ((trusting, "hunter2", "Not authorized"), ((), QUOTED, "not trusted")):
+        server = serve("--mqtt", broker.address("plant/one", password), *options)
+        eventually(lambda server=server, words=words: words in server.get("/health").text)
+        shown = [server.get(path).text for path in ("/health", "/products", "/metrics")]
+        assert "hunter2" not in "".join([*shown, server.errors()])
+
+
+@pytest.mark.parametrize(
+    "address", ["mqtt://line:12/hunter2@127.0.0.1:1", "mqtt://line:hunter2#@127.0.0.1:1", "hunter2"]
+)
+def test_a_malformed_address_is_not_quoted(run, address):
+    done = run("serve", "--port", "0", "--mqtt", address)
+    assert done.returncode == 2 and "percent-encoded" in done.stderr and "hunter2" not in done.stderr

@@ -1,0 +1,50 @@
+import socket
+
+from edge_clad.server.guard import MAX_IMAGE_BYTES
+
+TOKEN = "0123456789abcdef"
+
+
+def test_another_address_needs_a_token_before_anything_listens(run):
+    done = run("serve", "--host", "0.0.0.0")
+    assert done.returncode == 2 and "EDGE_CLAD_TOKEN" in done.stderr
+
+
+def test_with_a_token_only_the_bare_page_is_open(toy, serve):
+    server = serve(EDGE_CLAD_TOKEN=TOKEN)
+    for path in ("/health", "/products", "/results", "/metrics", "/camera", "/openapi.json"):
+        assert server.get(path).status_code == 401
+    assert server.get("/health", headers={"Authorization": f"Bearer {TOKEN}x"}).status_code == 401
+    assert server.get("/health", headers={"Authorization": f"Bearer {TOKEN}", "Host": "line-1"}).status_code == 200
+    assert server.get("/").status_code == server.get("/page/main.js").status_code == 200
+    assert server.get("/page/%2e%2e/guard.py").status_code == 404
+
+
+def test_a_page_from_another_site_changes_nothing(toy, serve):
+    server = serve()
+    for headers in (
+        {"Origin": "https://elsewhere.example"},
+        {"Origin": "null"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Host": "rebound.example", "Origin": "http://rebound.example", "Sec-Fetch-Site": "same-origin"},
+    ):
+        assert server.delete("/products?task=gear", headers=headers).status_code == 403
+    assert "frame-ancestors 'none'" in server.get("/").headers["content-security-policy"]
+    assert server.delete("/products?task=gear", headers={"Origin": server.url}).status_code == 200
+
+
+def test_a_body_past_the_limit_is_refused_whether_or_not_it_is_announced(toy, serve):
+    server = serve()
+    with socket.create_connection(("127.0.0.1", server.base_url.port)) as connection:
+        connection.sendall(
+            b"POST /inspect HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % (MAX_IMAGE_BYTES + 1)
+        )
+        assert connection.recv(99).startswith(b"HTTP/1.1 413")
+    answer = server.patch("/products", content=iter([b" " * 2**15] * 3), headers={"Content-Type": "application/json"})
+    assert (answer.status_code, "limit" in answer.json()["error"]) == (413, True)
+
+
+def test_a_port_that_is_taken_is_one_clear_line(toy, serve, run):
+    done = run("serve", "--port", str(serve().base_url.port))
+    assert done.returncode == 2 and done.stderr.endswith("Address already in use\n")

@@ -1,0 +1,52 @@
+from tests.drawn import corner_mask, photos, png, save_video, unseen
+from tests.serving import eventually
+
+
+def uploads(images):
+    return [("photos", (f"../part {index}.png", png(image))) for index, image in enumerate(images)]
+
+
+def test_inspection_goes_on_during_a_learn_and_then_knows_the_product(tiny, serve):
+    server = serve()
+    assert server.post("/learn?task=board", files=uploads([*photos(1, 10), unseen(0)])).status_code == 202
+    assert server.post("/learn?task=other", files=uploads(photos(1, 5))).status_code == 503
+    stages, verdicts = set(), set()
+    while (job := server.get("/job").json())["state"] == "running":
+        stages.add(job["stage"])
+        verdicts.add(server.inspect(png(unseen(0)))["task"])
+    assert (job["state"], job["result"]["left_out"], verdicts) == ("done", ["../part 10.png"], {"gear"})
+    assert len(stages) > 1 and server.inspect(png(unseen(1)))["task"] == "board"
+
+
+def test_the_server_follows_what_another_process_learns(tiny, serve):
+    server = serve()
+    assert server.inspect(png(unseen(1)))["task"] is None
+    tiny.learn("board", photos(1, 5))
+    assert server.inspect(png(unseen(1)))["task"] == "board"
+
+
+def test_a_job_that_fails_or_is_cancelled_changes_nothing(tiny, serve, tmp_path):
+    save_video(tmp_path / "belt.avi", photos(1, 12))
+    server, before = serve("--source", "belt.avi"), tiny.status()
+    server.post("/learn?task=board", files=[*uploads(photos(1, 5)), ("photos", ("notes.png", b"text"))])
+    assert server.finished_job()["error"] == "notes.png is truncated, damaged or not an image"
+    for interval_s in (600, 0):
+        server.post(f"/learn?task=board&frames=9&interval_s={interval_s}")
+        eventually(lambda: server.get("/job").json()["stage"] == "Taking photos")
+        assert server.delete("/job").json()["state"] == "cancelled"
+    assert tiny.status() == before
+    server.post("/learn?task=board&frames=12&interval_s=0")
+    assert server.finished_job()["result"]["task"]["name"] == "board"
+
+
+def test_corrections_masks_thresholds_and_rollback(tiny, serve):
+    server = serve()
+    result = server.inspect(png(unseen(0, "stain")))
+    server.post("/correct", params={"task": "gear", "as": "defect", "result": result["id"]})
+    assert server.finished_job()["state"] == "done"
+    assert server.get("/products/scores?task=gear").json()["defects"] == [result["score"]]
+    server.put("/products/ignore?task=gear", content=png(corner_mask()))
+    assert server.patch("/products", json={"task": "gear", "threshold": 7}).json()["tasks"][0]["threshold"] == 7
+    task = server.post("/rollback").json()["tasks"][0]
+    assert task["threshold"] < 7 and task["has_mask"]
+    assert server.patch("/products", json={"budget": 1}).status_code == 400

@@ -1,0 +1,90 @@
+import cv2
+import numpy as np
+import pytest
+
+from edge_clad import EdgeCladError
+from edge_clad.storage.database import reading
+from tests.drawn import photos, unseen
+
+
+def stamped(seed):
+    image = photos(0, 1, start=seed)[0].copy()
+    cv2.circle(image, (256, 400), 12, (40, 60, 160), 4)
+    return image
+
+
+def roles(station):
+    with reading(station.home) as stored:
+        return [sample.role for sample in stored.samples("gear")]
+
+
+def test_a_false_alarm_is_learned_and_stays_learned(station):
+    alarms, later = [stamped(600), stamped(601)], [stamped(seed) for seed in range(602, 607)]
+    assert {result.verdict for result in station.inspect_many(alarms + later)} == {"defect"}
+    assert [result.verdict for result in station.correct("gear", alarms, "good")] == ["good", "good"]
+    station.learn("gear", photos(0, 4, start=300))
+    assert sum(result.verdict == "good" for result in station.inspect_many(alarms + later)) >= 6
+    assert sum(result.verdict == "good" for result in station.inspect_many(photos(0, 10, start=500))) >= 9
+    assert {station.inspect(unseen(0, defect)).verdict for defect in ("scratch", "stain", "missing")} == {"defect"}
+
+
+def test_a_confirmed_defect_lowers_the_threshold_and_is_scored_again_after_an_update(station):
+    station.set(task="gear", false_rejects=1e-6)
+    good, bad = unseen(0).astype(float), unseen(0, "stain")
+    faint = next(
+        image
+        for share in np.arange(0.05, 1, 0.03)
+        if station.inspect(image := (good + share * (bad - good)).astype(np.uint8)).score > 1.3
+    )
+    before, used_bytes = station.inspect(faint), station.status().replay.used_bytes
+    (after,) = station.correct("gear", faint, "defect")
+    assert (before.verdict, after.verdict, after.score) == ("good", "defect", before.score)
+    assert station.status().replay.used_bytes > used_bytes
+
+    lesson = station.learn("gear", [*photos(0, 4, start=300), faint])
+    assert (lesson.left_out, lesson.task.confirmed_defects) == (("photo 5",), 1)
+    again = station.inspect(faint)
+    assert again.threshold != after.threshold
+    assert (again.verdict, lesson.task.missed_defects) == ("defect", 0)
+
+
+def test_a_defect_that_scores_like_a_good_part_is_reported_and_does_not_stop_the_line(station):
+    results = list(station.inspect_many(images := photos(0, 6, start=500)))
+    station.correct("gear", images[np.argmin([result.score for result in results])], "defect")
+    task = station.status().task("gear")
+    assert (task.missed_defects, task.threshold) == (1, results[0].threshold)
+
+
+def test_a_photo_is_never_held_as_both_good_and_defective(tiny):
+    assert sorted(roles(tiny)) == ["check"] * 2 + ["replay"] * 4
+    tiny.correct("gear", photos(0, 2), "defect")
+    assert len(roles(tiny)) == 6 and roles(tiny).count("defect") == 2
+    tiny.correct("gear", photos(0, 1), "good")
+    assert (len(roles(tiny)), roles(tiny).count("correction"), tiny.status().task("gear").confirmed_defects) == (
+        6,
+        1,
+        1,
+    )
+
+
+def test_corrections_are_exempt_from_the_outlier_test_and_not_from_the_budget(tiny):
+    tiny.set(budget=(budget := tiny.status().replay.used_bytes))
+    tiny.correct("gear", [unseen(0) // 4, *photos(0, 5, start=500)], "good")
+    assert tiny.inspect(unseen(0) // 4).recognised == "gear"
+    assert "correction" in roles(tiny) and tiny.status().replay.used_bytes <= budget
+
+
+@pytest.mark.parametrize(
+    ("task", "images", "verdict", "words"),
+    [
+        ("nut", [unseen(0)], "good", "no task 'nut'"),
+        ("gear", [unseen(0)], "fine", "good or defect"),
+        ("gear", [0 * unseen(0)], "good", "blank"),
+        ("gear", photos(0, 6), "defect", "only photos behind the threshold"),
+    ],
+)
+def test_what_cannot_be_corrected_changes_nothing(tiny, task, images, verdict, words):
+    before = tiny.status()
+    with pytest.raises(EdgeCladError, match=words):
+        tiny.correct(task, images, verdict)
+    assert tiny.status() == before

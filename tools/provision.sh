@@ -1,0 +1,51 @@
+#!/usr/bin/env bash
+# Install this checkout as a service on a Raspberry Pi, a Jetson or another Debian-like machine. Safe to run again.
+#   sudo tools/provision.sh [--inspect-only]
+# With ROOT=folder, everything goes below that folder, and no user or service is touched.
+set -euo pipefail
+repository=$(cd "$(dirname "$0")/.." && pwd)
+root=${ROOT:-}
+venv=$root/opt/edge-clad
+
+case "${1:-}" in
+  "") extras=(serve learn) ;;
+  --inspect-only) extras=(serve) ;;
+  *) echo "usage: tools/provision.sh [--inspect-only]" >&2; exit 2 ;;
+esac
+if [ "$(getconf LONG_BIT)" != 64 ]; then
+  echo "error: onnxruntime needs a 64-bit operating system" >&2; exit 2
+fi
+
+# The system's packages stay in sight: picamera2 on a Pi, and the vendor's onnxruntime, torch and OpenCV on a Jetson.
+[ -x "$venv/bin/pip" ] || "${PYTHON:-/usr/bin/python3}" -m venv --system-site-packages "$venv"
+wanted=$(mktemp)
+trap 'rm -f "$wanted"' EXIT
+"$venv/bin/pip" install --quiet --no-deps --force-reinstall "$repository"
+"$venv/bin/pip" install --quiet packaging
+"$venv/bin/python" -I "$repository/tools/requirements.py" "${extras[@]}" > "$wanted"
+if grep -q '^torch' "$wanted" && ! nvidia-smi > /dev/null 2>&1; then
+  # Left to itself, pip would fetch gigabytes of CUDA.
+  "$venv/bin/pip" install --quiet --no-deps --retries 1 torch==2.13.0 --extra-index-url https://download.pytorch.org/whl/cpu
+fi
+"$venv/bin/pip" install --quiet --requirement "$wanted"
+
+install -D -m 644 "$repository/firmware_configs/edge-clad.service" "$root/etc/systemd/system/edge-clad.service"
+[ -e "$root/etc/edge-clad/environment" ] || install -D -m 600 /dev/stdin "$root/etc/edge-clad/environment" <<'SETTINGS'
+# Read by the edge-clad service. docs/line.md explains each.
+#EDGE_CLAD_OPTIONS=--host 0.0.0.0 --task bottle
+#EDGE_CLAD_TOKEN=
+#EDGE_CLAD_SOURCE=camera
+#EDGE_CLAD_MQTT=mqtts://user:password@broker.local/plant/line-1
+#EDGE_CLAD_DEVICE=/etc/edge-clad/device.toml
+SETTINGS
+
+if [ -z "$root" ]; then
+  id edge-clad > /dev/null 2>&1 || useradd --system --home-dir /var/lib/edge-clad --shell /usr/sbin/nologin edge-clad
+  for group in video render; do
+    if getent group "$group" > /dev/null; then usermod --append --groups "$group" edge-clad; fi
+  done
+  systemctl daemon-reload
+  systemctl enable edge-clad
+  systemctl restart edge-clad
+fi
+echo "Installed. Check it with: sudo -u edge-clad $venv/bin/edge-clad doctor --home /var/lib/edge-clad"
