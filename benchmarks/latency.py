@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.measure import DATA, run_command, save
+from benchmarks.measure import DATA, save
 from benchmarks.peers import run_peer
 from edge_clad import Station
 from edge_clad.imaging.files import list_images, read_image
 
 TURNS, ROUNDS = 3, 5
-FOLDER_IMAGES = 200
 
 
 def time_station(station: Station, paths: list[Path]) -> dict[str, list[float]]:
@@ -30,16 +29,6 @@ def time_station(station: Station, paths: list[Path]) -> dict[str, list[float]]:
         timings["decoded_ms"].append((done - decoded) * 1e3)
         timings["file_ms"].append((done - opened) * 1e3)
     return {key: values[len(paths) :] for key, values in timings.items()}
-
-
-def time_command(home: Path, paths: list[Path]) -> dict[str, float]:
-    single = [run_command("inspect", "--home", home, paths[0]) for _ in range(5)]
-    many = run_command("inspect", "--home", home, *(paths * FOLDER_IMAGES)[:FOLDER_IMAGES])
-    return {
-        "cold_s": float(np.median([run["seconds"] for run in single])),
-        "cold_peak_bytes": single[0]["peak_bytes"],
-        "folder_images_per_s": FOLDER_IMAGES / many["seconds"],
-    }
 
 
 def main() -> None:
@@ -70,8 +59,6 @@ def main() -> None:
             "p99_ms": np.quantile(decoded, 0.99),
             "file_ms": np.median(from_file),
         }
-        if name in stations:
-            result[name] |= time_command(stations[name].home, paths)
         print(name, result[name])
     save("latency", result)
 

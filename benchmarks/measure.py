@@ -5,7 +5,6 @@ import os
 import platform
 import subprocess
 import sys
-import time
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -18,22 +17,25 @@ DATA = ROOT.parent / "shared/data"
 
 # Linux hands a process's peak memory down to the programs it starts, so a small process starts them.
 _WATCHER = """
-import resource, subprocess, sys
+import resource, subprocess, sys, time
+started = time.perf_counter()
 status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
 sys.exit(status)
 """
 
 
 def run_command(*arguments: str | os.PathLike[str], module: str = "edge_clad") -> dict[str, float]:
     """Run `edge-clad` in a process of its own. Start-up counts towards both figures."""
-    started = time.perf_counter()
-    done = subprocess.run(
-        [sys.executable, "-c", _WATCHER, sys.executable, "-m", module, *arguments], capture_output=True, text=True
-    )
+    return run_python("-m", module, *arguments)
+
+
+def run_python(*arguments: str | os.PathLike[str]) -> dict[str, float]:
+    done = subprocess.run([sys.executable, "-c", _WATCHER, sys.executable, *arguments], capture_output=True, text=True)
     if done.returncode not in (0, 1) or "Traceback" in done.stderr:
         raise SystemExit(done.stderr)
-    return {"seconds": time.perf_counter() - started, "peak_bytes": int(done.stdout)}
+    seconds, peak_bytes = done.stdout.split()
+    return {"seconds": float(seconds), "peak_bytes": int(peak_bytes)}
 
 
 def save(name: str, result: dict[str, Any], folder: Path = RESULTS) -> None:

@@ -15,7 +15,7 @@ BUDGETS_MB = {"fast": 700, "balanced": 850, "accurate": 1100, "paper": 800}
 _LARGE_PHOTOS = 10
 
 # Memory does not grow with the number of steps, so few are taken.
-_SHORT_TRAINING = "steps = 20\noutliner_steps = 20\nscale_steps = 20\n"
+SHORT_TRAINING = "steps = 20\noutliner_steps = 20\nscale_steps = 20\n"
 
 
 def main() -> None:
@@ -28,7 +28,7 @@ def main() -> None:
                 (scratch / f"many/{index}-{shift}.jpg").write_bytes(encode_image(np.roll(photo, shift, 1), ".jpg"))
         for index, photo in enumerate(drawn(1, _LARGE_PHOTOS)):
             (scratch / f"large/{index}.jpg").write_bytes(encode_image(resize(photo, 3072, 4096), ".jpg"))
-        (config := scratch / "settings.toml").write_text(_SHORT_TRAINING)
+        (config := scratch / "settings.toml").write_text(SHORT_TRAINING)
 
         result: dict[str, Any] = {}
         jobs = {"many": ("many", "1"), "large": ("large", "1"), "tiled": ("large", "8")}

@@ -4,7 +4,7 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
-from edge_clad.errors import BudgetError, CameraError, EdgeCladError, ImageError, ProviderError, StorageError
+from edge_clad.errors import BudgetError, EdgeCladError, ImageError, ProviderError, StorageError
 from edge_clad.sizes import MAX_PIXELS
 
 # Each is read once, when its library is first imported.
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BudgetError",
-    "CameraError",
     "EdgeCladError",
     "ImageError",
     "Inspection",

@@ -13,7 +13,7 @@ from edge_clad.inference.graphs import make_view
 from edge_clad.inference.inspector import Inspector
 from edge_clad.learning.order import Order
 from edge_clad.progress import Progress
-from edge_clad.replay.codecs import plain_codec
+from edge_clad.replay.codecs import RawCodec, plain_codec
 from edge_clad.replay.defects import defect_fingerprint, encode_defect
 from edge_clad.replay.samples import MAX_CORRECTED, Sample, rank
 from edge_clad.settings import Settings
@@ -75,7 +75,8 @@ def _retracted(
     product: Product, samples: Sequence[Sample], cases: Sequence[_Case], settings: Settings
 ) -> tuple[Product, list[Sample]]:
     """Without whatever these photos were taken for before."""
-    keys, copies = {case.fingerprint for case in cases}, {plain_codec(settings).encode(case.view) for case in cases}
+    keys = {case.fingerprint for case in cases}
+    copies = {codec.encode(case.view) for case in cases for codec in (plain_codec(settings), RawCodec())}
     scores = {
         field: {key: score for key, score in getattr(product, field).items() if key not in keys}
         for field in ("good_scores", "defect_scores")

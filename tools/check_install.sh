@@ -16,6 +16,7 @@ from edge_clad.imaging.parts import Part
 
 photos = [Part(0).photo(np.random.default_rng(seed))[0] for seed in range(12)]
 Station.open().learn("gear", photos[1:], preset="fast", settings={"steps": 100, "drawn_defects": 40})
+Station.open().export("line.bundle")
 open("image.png", "wb").write(encode_image(photos[0], ".png"))
 PYTHON
 
@@ -23,7 +24,9 @@ PYTHON
 base/bin/pip wheel --quiet --no-deps "$repository"
 for source in edge_clad-*.whl "git+file://$repository"; do
   base/bin/pip install --quiet "$source"
-  base/bin/edge-clad inspect image.png | grep "GOOD  gear"
+  base/bin/edge-clad import line.bundle --home pi --replace --device pi-zero-2w | grep "Runs on cpu"
+  base/bin/edge-clad inspect image.png --home pi | grep "GOOD  gear"
   (base/bin/edge-clad learn --task gear image.png 2>&1 || true) | grep -F "pip install 'edge-clad[learn]'"
+  ls base/lib/*/site-packages/edge_clad/{server/page/index.html,firmware_configs/edge-clad.service} > /dev/null
   base/bin/pip uninstall --quiet --yes edge-clad
 done

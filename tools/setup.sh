@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 case "${1:-}" in
-  "" | demo) extra=learn ;;
+  "" | demo) extra=learn,serve ;;
   test) extra=dev ;;
   *) echo "usage: tools/setup.sh [demo | test]" >&2; exit 2 ;;
 esac
@@ -15,6 +15,7 @@ if ! nvidia-smi > /dev/null 2>&1; then
   .venv/bin/pip install --quiet --no-deps --retries 1 torch==2.13.0 --extra-index-url https://download.pytorch.org/whl/cpu
 fi
 .venv/bin/pip install --quiet --editable ".[$extra]"
+.venv/bin/python -m compileall -q edge_clad
 
 case "${1:-}" in
   demo) .venv/bin/edge-clad demo ;;

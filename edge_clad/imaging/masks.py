@@ -15,6 +15,7 @@ Watched = NDArray[Any]
 
 _MAX_SIDE_PX = 1024
 _LEAST_WATCHED = 0.01
+_MAX_LABELS = 16
 
 
 def read_marks(source: Source) -> NDArray[np.bool_]:
@@ -23,8 +24,8 @@ def read_marks(source: Source) -> NDArray[np.bool_]:
     colours, alpha = picture[..., :3].max(axis=2), picture[..., 3:]
     if alpha.size and not alpha.all():
         return alpha[..., 0] > 0  # Strokes on a clear layer count whatever their colour.
-    # Not simply above zero: JPEG leaves faint ripples around every edge.
-    return np.asarray(colours > colours.max() / 8)
+    # A few values are labels, however small. Many are a lossy file's ripples, or a soft brush.
+    return np.asarray(colours > (0 if len(np.unique(colours)) <= _MAX_LABELS else colours.max() / 2))
 
 
 def encode_ignored(source: Source, is_region_of_interest: bool) -> bytes:

@@ -7,7 +7,7 @@ from edge_clad.imaging.files import Pixels
 from edge_clad.learning.workbench import Workbench
 from edge_clad.parallel import ordered_map
 from edge_clad.replay.budget import allot
-from edge_clad.replay.codecs import Codec
+from edge_clad.replay.codecs import Codec, RawCodec
 from edge_clad.replay.samples import Role, Sample, rank
 from edge_clad.replay.shares import replay_turns
 
@@ -60,8 +60,8 @@ class Memory:
         return recalled
 
     def corrections(self) -> list[Pixels]:
-        """All of the task's, so that no update forgets one."""
-        return [self._codec.decode(each.data) for each in self._stored.get(self._task, ()) if each.role == "correction"]
+        """All of the task's, so that no update forgets one. They are lossless: what alarmed may be a few pixels."""
+        return [RawCodec().decode(each.data) for each in self._stored.get(self._task, ()) if each.role == "correction"]
 
     def admit(
         self, views: Sequence[Pixels], check_views: Sequence[Pixels], corrections: Sequence[Pixels] = ()
@@ -72,7 +72,7 @@ class Memory:
         """
         settings = self._bench.settings
         new = [Sample("check", self._codec.encode(view)) for view in check_views[: settings.check_samples]]
-        new += [Sample("correction", self._codec.encode(view)) for view in corrections]
+        new += [Sample("correction", RawCodec().encode(view)) for view in corrections]
         size_bytes = 0
         for data in ordered_map(self._codec.encode, views if settings.replay_images else (), self._bench.threads):
             new.append(Sample("replay", data))

@@ -18,6 +18,7 @@ from edge_clad.settings import Settings
 @dataclass(frozen=True)
 class Workbench:
     settings: Settings
+    seeds: np.random.SeedSequence
     rng: np.random.Generator
     device: torch.device
     threads: int
@@ -30,10 +31,15 @@ class Workbench:
     @classmethod
     def seeded(cls, settings: Settings, stream: int, threads: int, progress: Progress = silent) -> "Workbench":
         """Seeds torch too. Each `stream` gives other random numbers from the same settings."""
-        rng = np.random.default_rng([settings.seed, stream])
+        rng = np.random.default_rng(seeds := np.random.SeedSequence([settings.seed, stream]))
         torch.manual_seed(int(rng.integers(2**31)))
         torch.set_num_threads(threads)
-        return cls(settings, rng, torch.device("cuda" if torch.cuda.is_available() else "cpu"), threads, progress)
+        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return cls(settings, seeds, rng, device, threads, progress)
+
+    def generators(self, count: int) -> list[np.random.Generator]:
+        """One for each piece of parallel work, so that the order of the threads does not matter."""
+        return [np.random.default_rng(seed) for seed in self.seeds.spawn(count)]
 
     def watched(self, product: str, rows: int, columns: int) -> torch.Tensor:
         """(1, rows, columns, 1): the share of each cell of a product's view that counts."""

@@ -13,6 +13,8 @@ MAX_CORRECTED = 32
 """Of corrections, and of confirmed defects, for one product. The newest stay."""
 
 _REPLAY_PER_CHECK = 4
+# Corrections are several times as large as the others, and must not crowd them out.
+_SPACING: dict[Role, int] = {"correction": 6, "defect": 3}
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ def rank(*batches: Sequence[Sample], checks: int) -> list[Sample]:
     ranked = of_role("replay")
     for index, check in enumerate(of_role("check")[:checks]):
         ranked.insert(1 + index * (_REPLAY_PER_CHECK + 1), check)
-    for index, sample in enumerate(in_turn(of_role("defect")[:MAX_CORRECTED], of_role("correction")[:MAX_CORRECTED])):
-        ranked.insert(2 + 2 * index, sample)
+    for role, spacing in _SPACING.items():
+        for index, sample in enumerate(of_role(role)[:MAX_CORRECTED]):
+            ranked.insert(2 + index * spacing, sample)
     return ranked

@@ -42,10 +42,14 @@ class Capture:
 class Playback(Capture):
     """A video file that stands in for a camera: it plays at its own speed, over and over."""
 
+    def __init__(self, path: str) -> None:
+        super().__init__(path, cv2.CAP_FFMPEG)
+        self._path = path
+
     def advance(self) -> None:
         time.sleep(1 / min(max(self.capture.get(cv2.CAP_PROP_FPS), 1), 120))
         if not self.capture.grab():
-            self.capture.set(cv2.CAP_PROP_POS_FRAMES, 0)
+            self.capture.open(self._path, cv2.CAP_FFMPEG)
             super().advance()
 
 

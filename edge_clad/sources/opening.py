@@ -55,7 +55,7 @@ def open_source(source: str, profile: Profile, as_camera: bool = False) -> Frame
         return WatchedFolder(source)
     if os.path.isfile(source):
         video = VideoFile(source)
-        return Camera(source, partial(Playback, os.path.abspath(source), cv2.CAP_FFMPEG), 0) if as_camera else video
+        return Camera(source, partial(Playback, os.path.abspath(source)), 0) if as_camera else video
     if re.fullmatch(r"\d{1,3}|/dev/[\w/.:-]+", source):
         path = f"/dev/video{source}" if source.isdigit() else source
         return Camera(path, partial(Capture, path, cv2.CAP_V4L2, _v4l2_properties(profile)), delay_s(0))

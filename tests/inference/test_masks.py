@@ -1,10 +1,15 @@
-import cv2
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image
 
-from edge_clad import ImageError, Station
-from edge_clad.imaging.masks import read_marks
+from edge_clad import ImageError
+from edge_clad.imaging.masks import encode_ignored, read_marks
+from edge_clad.inference.graphs import Encoded, load_adapter
+from edge_clad.learning.features.detector import FeatureDetector
+from edge_clad.learning.workbench import Workbench
+from edge_clad.settings import Settings
 from tests.drawn import TINY, corner_mask, labelled, photos, unseen
 
 MASK = corner_mask()
@@ -34,20 +39,24 @@ def test_a_serial_number_stops_alarming_and_defects_do_not(station, option):
     assert station.inspect(serial).verdict == "defect"
 
 
-def test_learning_spends_nothing_on_what_is_ignored(tmp_path):
-    def noisy(seed):
-        image = photos(0, 1, start=seed)[0].copy()
-        blocks = np.random.default_rng(seed).integers(0, 256, (3, 4, 3), np.uint8)
-        image[:80, :120] = cv2.resize(blocks, (120, 80), interpolation=cv2.INTER_NEAREST)
-        return image
+def test_a_products_directions_owe_nothing_to_what_is_ignored():
+    def encoder(view):
+        """Unlike the backbone, it lets no patch see another."""
+        patches = view.reshape(6, 14, 6, 14, 3).swapaxes(1, 2).reshape(1, 6, 6, -1)[..., :32]
+        return Encoded(patches.astype(np.float32) / 255, None)
 
-    margins = []
-    for mask in (None, MASK):
-        station = Station.open(tmp_path / str(len(margins)))
-        station.learn("gear", [noisy(seed) for seed in range(20)], ignore=mask, settings=TINY | {"steps": 200})
-        result = station.inspect(unseen(0, "stain"))
-        margins.append(result.score / result.threshold)
-    assert margins[1] > 1.2 * margins[0]
+    def learned_mean(level, masks):
+        views = np.random.default_rng(0).integers(0, 256, (64, 84, 84, 3), np.uint8)
+        views[:, :14, :14] = level
+        detector = FeatureDetector(
+            encoder, None, {}, replace(Workbench.seeded(Settings().changed(TINY), 0, 1), masks=masks)
+        )
+        detector.learn("gear", list(views), {})
+        return load_adapter(detector.export("gear", views[0])[1])["adapter.mean"]
+
+    masks = {"gear": encode_ignored(MASK, is_region_of_interest=False)}
+    assert np.array_equal(learned_mean(0, masks), learned_mean(255, masks))
+    assert not np.array_equal(learned_mean(0, {}), learned_mean(0, masks))
 
 
 def test_each_tile_takes_its_own_part_of_the_mask(tiny):

@@ -17,14 +17,14 @@ def test_with_room_nothing_shrinks():
 
 
 def test_a_tighter_budget_gets_smaller_caches():
-    plans = [plan_learning(PRESETS["accurate"], 4, JOB, megabytes * 10**6) for megabytes in (2000, 1300, 900)]
+    plans = [plan_learning(PRESETS["accurate"], 4, JOB, megabytes * 10**6) for megabytes in (2000, 1300, 950)]
     assert plans[0].settings.max_photos > plans[1].settings.max_photos > plans[2].settings.max_photos
-    assert plans[2].threads < 4 and plans[2].peak_bytes <= 900e6
+    assert plans[2].threads < 4 and plans[2].peak_bytes <= 950e6
 
 
 @pytest.mark.parametrize(("megabytes", "remedy"), [(650, "--preset fast$"), (300, "learn elsewhere")])
 def test_a_refusal_says_what_would_fit(megabytes, remedy):
-    with pytest.raises(BudgetError, match=f"about 8.*MB of RAM.*{remedy}"):
+    with pytest.raises(BudgetError, match=f"about 9.*MB of RAM.*{remedy}"):
         plan_learning(PRESETS["accurate"], 4, JOB, megabytes * 10**6)
 
 

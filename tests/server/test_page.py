@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.drawn import labelled, photos, png, save_video, unseen
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-expect.set_options(timeout=90_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")

@@ -26,7 +26,7 @@ def test_the_server_follows_what_another_process_learns(tiny, serve):
 
 
 def test_a_job_that_fails_or_is_cancelled_changes_nothing(tiny, serve, tmp_path):
-    save_video(tmp_path / "belt.avi", photos(1, 12))
+    save_video(tmp_path / "belt.avi", photos(1, 37))
     server, before = serve("--source", "belt.avi"), tiny.status()
     server.post("/learn?task=board", files=[*uploads(photos(1, 5)), ("photos", ("notes.png", b"text"))])
     assert server.finished_job()["error"] == "notes.png is truncated, damaged or not an image"

@@ -12,8 +12,8 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from edge_clad import CameraError, EdgeCladError
 from edge_clad.devices.profiles import Profile
+from edge_clad.errors import CameraError, EdgeCladError
 from edge_clad.imaging.files import encode_image
 from edge_clad.sources import camera, devices
 from edge_clad.sources.camera import Camera

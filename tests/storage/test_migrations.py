@@ -7,7 +7,11 @@ from tests.drawn import photos, unseen
 from tests.stored import unpacked
 
 # As the release that wrote it gave them: a stain's score, and the mean of the first sample's pixels.
-EXAMPLES = {"station-1-features": (0.9646, 93.338), "station-1-pixels": (1.0041, 121.040)}
+EXAMPLES = {
+    "station-1-features": (0.9646, 93.338),
+    "station-1-pixels": (1.0041, 121.040),
+    "station-2-features": (0.9627, 93.338),
+}
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -24,7 +28,7 @@ def test_a_released_station_opens_whole_and_goes_on_learning(name, tmp_path):
         codec = Modules().codec(
             models.restorer and stored.blob(models.restorer), Workbench.seeded(models.settings, 0, 1)
         )
-    assert len(samples) == 5
+    assert sum(sample.role != "defect" for sample in samples) == 5
     assert codec.decode(samples[0].data).mean() == pytest.approx(sample_mean, abs=0.05)
     station.learn("board", photos(1, 5))
     assert [task.name for task in station.status().tasks] == ["gear", "board"]

@@ -58,7 +58,7 @@ class FeatureDetector:
         del grids, replayed
 
         draw = partial(self._draw_defects, task, views)
-        drawn = bench.each("Drawing defects", draw, bench.rng.spawn(bench.settings.drawn_defects))
+        drawn = bench.each("Drawing defects", draw, bench.generators(bench.settings.drawn_defects))
         train_outliner(adapter, drawn, bench)
 
     def gradient(self, task: str, view: Pixels) -> Tensor:
