@@ -11,6 +11,9 @@ from edge_clad.sizes import MAX_PIXELS
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_PIXELS))
+# A decoder's complaint reaches the user as an error, not as a second line that may quote a camera's password.
+os.environ["OPENCV_LOG_LEVEL"] = "SILENT"
+os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"
 
 if TYPE_CHECKING:
     from edge_clad.imaging.regions import Region

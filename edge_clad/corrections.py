@@ -43,7 +43,7 @@ def correct(
     if not 1 <= len(photos) <= MAX_CORRECTED:
         raise EdgeCladError(f"correct takes 1 to {MAX_CORRECTED} photos, not {len(photos)}: for a new batch, use learn")
     manifest, samples = stored.manifest(), stored.all_samples()
-    models, cases = manifest.require_models(), [_examine(inspector, task, photo) for photo in photos]
+    models, cases = manifest.require_models(), [_examine(inspector, task, photo, verdict) for photo in photos]
     product, samples[task] = _retracted(manifest.product(task), samples[task], cases, models.settings)
     if verdict == "defect":
         product, kept = _with_defects(product, samples[task], cases, models.settings)
@@ -56,12 +56,17 @@ def correct(
         teach(stored, manifest.with_products([product]), samples, order, profile, threads, progress)
 
 
-def _examine(inspector: Inspector, task: str, source: Source) -> _Case:
+def _examine(inspector: Inspector, task: str, source: Source, verdict: str) -> _Case:
     settings, image = inspector.manifest.require_models().settings, read_image(source)
     whole = make_view(image, settings)
     if is_blank(whole):
         raise ImageError(f"{name_of(source, 'the image')} is blank, and shows no part to correct")
     result = inspector.inspect(image, task)
+    if verdict == "good" and result.recognised not in (task, None):
+        # Else a good part that strayed onto the wrong line would pass there for ever.
+        raise EdgeCladError(
+            f"{name_of(source, 'the image')} shows {result.recognised!r}, so it cannot be a good {task!r}"
+        )
     peak = np.unravel_index(result.anomaly_map.argmax(), image.shape[:2])
 
     def off_centre(window: Window) -> float:

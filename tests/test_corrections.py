@@ -66,6 +66,11 @@ def test_a_photo_is_never_held_as_both_good_and_defective(tiny):
     )
 
 
+def test_another_known_product_cannot_be_made_good(station):
+    with pytest.raises(EdgeCladError, match="shows 'board'"):
+        station.correct("gear", unseen(1), "good")
+
+
 def test_corrections_are_exempt_from_the_outlier_test_and_not_from_the_budget(tiny):
     tiny.set(budget=(budget := tiny.status().replay.used_bytes))
     tiny.correct("gear", [unseen(0) // 4, *photos(0, 5, start=500)], "good")

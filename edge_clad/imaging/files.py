@@ -21,9 +21,6 @@ Source = str | os.PathLike[str] | bytes | Pixels
 SUFFIXES = {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
 MIN_SIDE_PX = 8
 
-# A decoder's complaint reaches the user as an ImageError, not as a second line on stderr.
-cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-
 
 def is_image_name(name: str) -> bool:
     return os.path.splitext(name)[1].lower() in SUFFIXES and not name.startswith(".")
@@ -97,9 +94,8 @@ def decode_file(source: str | os.PathLike[str] | bytes, keep_alpha: bool = False
         raise ImageError(f"{name} is empty")
     too_large = f"{name} is over the limit of {MAX_PIXELS // 10**6} megapixels, or its header is damaged"
     try:
-        # Not imread, which fills a truncated JPEG with grey.
         flags = cv2.IMREAD_UNCHANGED if keep_alpha else cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
-        decoded = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+        decoded = None if _is_cut(data) else cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     except cv2.error as error:
         raise ImageError(too_large) from error
     if decoded is None:
@@ -107,6 +103,16 @@ def decode_file(source: str | os.PathLike[str] | bytes, keep_alpha: bool = False
     if decoded.shape[0] * decoded.shape[1] > MAX_PIXELS:  # OpenCV's own limit holds only if we imported it first.
         raise ImageError(too_large)
     return decoded
+
+
+def _is_cut(data: bytes) -> bool:
+    """OpenCV 4 would fill the rest of such a JPEG in, and complain of such a PNG on stderr."""
+    if not data.startswith(b"\xff\xd8"):
+        return data.startswith(b"\x89PNG") and data.rfind(b"IEND") < 0
+    at = 2  # An end marker in the header is only a thumbnail's.
+    while data[at : at + 1] == b"\xff" and (marker := data[at + 1 : at + 2]) != b"\xda":
+        at += 1 if marker == b"\xff" else 2 + int.from_bytes(data[at + 2 : at + 4], "big")
+    return data.rfind(b"\xff\xd9", at) < 0
 
 
 def _file_bytes(path: str) -> bytes:

@@ -15,7 +15,6 @@ Watched = NDArray[Any]
 
 _MAX_SIDE_PX = 1024
 _LEAST_WATCHED = 0.01
-_MAX_LABELS = 16
 
 
 def read_marks(source: Source) -> NDArray[np.bool_]:
@@ -24,8 +23,10 @@ def read_marks(source: Source) -> NDArray[np.bool_]:
     colours, alpha = picture[..., :3].max(axis=2), picture[..., 3:]
     if alpha.size and not alpha.all():
         return alpha[..., 0] > 0  # Strokes on a clear layer count whatever their colour.
-    # A few values are labels, however small. Many are a lossy file's ripples, or a soft brush.
-    return np.asarray(colours > (0 if len(np.unique(colours)) <= _MAX_LABELS else colours.max() / 2))
+    # Beside bright marks, a run of faint values is a lossy file's ripples. Any other value is a label.
+    values = np.unique(colours)
+    is_lossy = values[-1] >= 128 and (values < values[-1] / 8).sum() > 3
+    return np.asarray(colours > (values[-1] / 2 if is_lossy else 0))
 
 
 def encode_ignored(source: Source, is_region_of_interest: bool) -> bytes:

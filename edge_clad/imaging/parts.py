@@ -110,9 +110,9 @@ def _board(design: int, missing: int | None) -> _Canvas:
         cv2.polylines(canvas.colour, [np.array([start, bend, (x, y)], np.int32)], False, _colour(hue, 0.7, 150), 4)
         half_x, half_y = (13, 8) if layout.random() < 0.6 else (8, 13)
         body = (chip, (176.0, 132.0, 84.0), (226.0, 178.0, 60.0))[layout.integers(3)]
-        for end in (-3, 3):
-            canvas.box(x + end * (half_x - 8), y + end * (half_y - 8), 8, 8, tin, 7)
         if missing is None or index != missing % len(places):
+            for end in (-3, 3):
+                canvas.box(x + end * (half_x - 8), y + end * (half_y - 8), 8, 8, tin, 7)
             canvas.box(x, y, half_x, half_y, body, 10)
     for offset in range(-42, 43, 12):
         canvas.box(_MIDDLE + offset, _MIDDLE, 3, 68, tin, 7)

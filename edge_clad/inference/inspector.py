@@ -19,7 +19,7 @@ from edge_clad.storage.manifest import Manifest, Product
 
 # Another product has to explain the part this much better than the expected one to be preferred,
 # or two names for one part would reject each other at random.
-_BENEFIT_OF_DOUBT = 1.1
+_BENEFIT_OF_DOUBT = 1.25
 
 
 class _Reading(NamedTuple):

@@ -18,7 +18,7 @@ from edge_clad.replay.codecs import Codec
 from edge_clad.replay.selection import gss_order, herding_order
 
 _MAX_REPEATS = 6
-_COPIES_PER_CORRECTION = 16
+_COPIES_PER_CORRECTION = 8
 
 
 def curriculum(
@@ -34,10 +34,10 @@ def curriculum(
         # A handful of new views are repeated, lest the product's replayed ones drown them.
         views = views * min(max(1, len(old) // max(1, len(views))), _MAX_REPEATS) + old
     if corrections := [*batch.corrections, *memory.corrections()]:
-        # Each is one odd photo among many. Shifted copies teach its oddity rather than its pixels.
-        count = max(len(corrections), min(_COPIES_PER_CORRECTION * len(corrections), len(views)))
-        copies = [jitter(view, bench.rng) for view in islice(cycle(corrections), count)]
-        views = [*views, *corrections, *copies]
+        # Each is one odd photo among many. Exact copies see that it passes, and shifted ones that its like do.
+        count = max(len(corrections), min(_COPIES_PER_CORRECTION * len(corrections), len(views) // 2))
+        copies = list(islice(cycle(corrections), count))
+        views = [*views, *copies, *(jitter(view, bench.rng) for view in copies)]
     if old or corrections:
         views = [views[index] for index in bench.rng.permutation(len(views))]
     if kind := bench.settings.augmentation:

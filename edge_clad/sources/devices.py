@@ -1,6 +1,5 @@
 """Connections to cameras, through OpenCV and picamera2."""
 
-import os
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -18,7 +17,6 @@ Size = tuple[int, int] | None
 
 class Capture:
     def __init__(self, address: str | int, backend: int, properties: Mapping[int, float] | None = None) -> None:
-        os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"  # FFmpeg would print addresses, with their passwords.
         self.capture = cv2.VideoCapture(address, backend, _NETWORK_TIMEOUTS if backend == cv2.CAP_FFMPEG else ())
         if not self.capture.isOpened():
             raise CameraError("does not open")

@@ -137,7 +137,9 @@ class Writer(Reader):
         for digest in self.blob_sizes().keys() - manifest.blobs() - (before.blobs() if before else set()):
             self._sql("DELETE FROM blobs WHERE sha256 = ?", (digest,))
         for digest in manifest.blobs() & self._new_blobs.keys():
-            self._sql("REPLACE INTO blobs VALUES (?, ?)", (digest, self._new_blobs.pop(digest)))
+            row = (digest, self._new_blobs.pop(digest))
+            if not self._sql("SELECT 1 FROM blobs WHERE sha256 = ? AND data = ?", row).fetchone():
+                self._sql("REPLACE INTO blobs VALUES (?, ?)", row)  # It is new, or was damaged.
         self._sql("DELETE FROM manifest")
         slots = {"current": manifest, "previous": before and _Undo(manifest=before, added=added)}
         for slot, content in slots.items():

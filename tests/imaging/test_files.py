@@ -49,6 +49,14 @@ def test_a_truncated_file_is_an_error(suffix, tmp_path):
         read_image(tmp_path / "cut")
 
 
+def test_a_thumbnails_end_does_not_hide_that_its_jpeg_is_cut():
+    jpeg, thumbnail = encode_image(RGB, ".jpg"), encode_image(RGB[:16, :16], ".jpg")
+    whole = jpeg[:2] + b"\xff\xe9" + (len(thumbnail) + 2).to_bytes(2, "big") + thumbnail + jpeg[2:]
+    assert read_image(whole).shape == RGB.shape
+    with pytest.raises(ImageError, match="truncated"):
+        read_image(whole[:-200])
+
+
 @pytest.mark.parametrize("array", [RGB / 255, RGB[:2], RGB.transpose(2, 0, 1), RGB[None], None])
 def test_an_array_that_is_no_picture_is_an_error(array):
     with pytest.raises(ImageError):

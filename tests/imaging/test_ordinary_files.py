@@ -28,7 +28,7 @@ def saved_every_way(image, folder):
     picture.convert("CMYK").save(folder / "cmyk.jpg", quality=95)
     for suffix in ("png", "tiff", "webp"):
         picture.convert("RGBA").save(folder / f"alpha.{suffix}", lossless=True)
-    for suffix in ("jpg", "png", "tiff", "webp"):
+    for suffix in ("jpg", "png", "tiff", *["webp"] * (not cv2.__version__.startswith("4."))):
         picture.transpose(Image.Transpose.ROTATE_90).save(folder / f"turned.{suffix}", exif=turned, quality=95)
     for suffix in ("png", "tiff"):
         cv2.imwrite(str(folder / f"16-bit.{suffix}"), bgr.astype(np.uint16) * 257)

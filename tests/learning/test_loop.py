@@ -7,7 +7,7 @@ import torch
 from edge_clad.imaging.views import resize
 from edge_clad.learning.loop import train
 from edge_clad.learning.memory import Recalled
-from edge_clad.learning.photos import read_batch
+from edge_clad.learning.photos import read_photos, split
 from edge_clad.learning.pixels.detector import CELLS_PX, gradient_distance, grid_masks
 from edge_clad.learning.pixels.pix2pix import Generator
 from edge_clad.learning.pixels.scale import ScaleCodec
@@ -19,6 +19,10 @@ from tests.drawn import photos
 
 def bench(**changes):
     return Workbench.seeded(Settings().changed(changes), 0, 2)
+
+
+def read_batch(sources, workbench):
+    return split(read_photos(sources, None, workbench), 1, None, workbench)
 
 
 class Recorder(Counter):
@@ -45,13 +49,13 @@ def test_gdumb_gives_the_new_product_no_more_than_the_others():
 
 
 def test_check_photos_are_never_training_photos_even_as_copies():
-    batch = read_batch(photos(0, 10) * 2, 1, None, bench())
+    batch = read_batch(photos(0, 10) * 2, bench())
     assert (len(batch.training), len(batch.check)) == (8, 2)
     assert len({view.tobytes() for view in batch.training_views + batch.check_views}) == 10
 
 
 def test_the_sample_of_many_photos_is_capped_and_ignores_their_order():
-    forward, backward = (read_batch(photos(0, 12)[::step], 1, None, bench(max_photos=7)) for step in (1, -1))
+    forward, backward = (read_batch(photos(0, 12)[::step], bench(max_photos=7)) for step in (1, -1))
     assert len(forward.training_views) == 5
     assert np.array_equal(forward.training_views, backward.training_views)
 

@@ -1,3 +1,5 @@
+import time
+
 from tests.drawn import corner_mask, photos, png, save_video, unseen
 from tests.serving import eventually
 
@@ -14,6 +16,7 @@ def test_inspection_goes_on_during_a_learn_and_then_knows_the_product(tiny, serv
     while (job := server.get("/job").json())["state"] == "running":
         stages.add(job["stage"])
         verdicts.add(server.inspect(png(unseen(0)))["task"])
+        time.sleep(0.1)  # Learning gets only the time that inspection leaves.
     assert (job["state"], job["result"]["left_out"], verdicts) == ("done", ["../part 10.png"], {"gear"})
     assert len(stages) > 1 and server.inspect(png(unseen(1)))["task"] == "board"
 

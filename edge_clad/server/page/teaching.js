@@ -10,7 +10,7 @@ export function showJob(job) {
   $("progress").value = job.done / (job.total || 1);
   $("job").textContent = {
     running: () => `${job.task}: ${job.stage}`,
-    cancelled: () => `${job.task}: cancelled, and nothing changed.`,
+    cancelled: () => `${job.task}: cancelled.`,
     failed: () => `${job.task}: ${job.error}`,
     done: () => (job.kind === "learn" ? lesson(job.result) : correction(job)),
   }[job.state]();
