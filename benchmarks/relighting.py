@@ -17,7 +17,7 @@ _GAINS = {"as learned": (1.0, 1.0, 1.0), "dimmed and tinted": (0.35, 0.22, 0.1)}
 
 
 def lit(path: Path, light: str) -> Pixels:
-    return cv2.multiply(read_image(path), (*_GAINS[light], 1.0))  # type: ignore[call-overload]
+    return cv2.multiply(read_image(path), (*_GAINS[light], 1.0))
 
 
 def judge(station: Station, folder: Path, light: str) -> dict[str, int]:

@@ -58,41 +58,47 @@ def inspector(url: str) -> Callable[[bytes], None]:
     return inspect
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("timed", type=Path, help="a station that benchmarks.stream has left")
-    parser.add_argument("soaked", type=Path, help="another, for the 10,000 requests")
-    parser.add_argument("--photos", type=Path, default=DATA / "full_size")
-    arguments = parser.parse_args()
-
-    bodies, station = [path.read_bytes() for path in list_images(arguments.photos)], Station.open(arguments.timed)
+def latency(home: Path, bodies: list[bytes]) -> dict[str, Any]:
     timings: dict[str, list[float]] = {"direct": [], "http": [], "learning": []}
-    station.prove()
-    with served(arguments.timed) as (url, _):
+    (station := Station.open(home)).prove()
+    with served(home) as (url, _), httpx.Client(base_url=url, trust_env=False) as client:
         inspect = inspector(url)
         for body in islice(cycle(bodies), _TIMED):
             timings["direct"].append(milliseconds(station.inspect, body))
             timings["http"].append(milliseconds(inspect, body))
             time.sleep(0.02)  # A reject's picture is being logged, which must not count against the next turn.
         uploads = [("photos", ("gear.png", encode_image(photo, ".png"))) for photo in drawn(0, 20)]
-        with httpx.Client(base_url=url, trust_env=False) as client:
-            inspect = inspector(url)
-            client.post("/learn?task=gear", files=uploads).raise_for_status()
-            for body in islice(cycle(bodies), _TIMED):
-                if client.get("/job").json()["state"] == "running":
-                    timings["learning"].append(milliseconds(inspect, body))
-                    time.sleep(0.1)
+        client.post("/learn?task=gear", files=uploads).raise_for_status()
+        inspect = inspector(url)
+        for body in islice(cycle(bodies), _TIMED):
+            if client.get("/job").json()["state"] == "running":
+                timings["learning"].append(milliseconds(inspect, body))
+                time.sleep(0.1)
+    figures = {name: np.percentile(times, (50, 99)).tolist() for name, times in timings.items()}
+    return {"preset": station.status().preset, **figures}
 
+
+def memory(home: Path, bodies: list[bytes]) -> dict[str, Any]:
     small, resident = [encode_image(resize(read_image(body), 336, 336), ".jpg") for body in bodies], {}
-    with served(arguments.soaked) as (url, process):
+    with served(home) as (url, process):
         inspect = inspector(url)
         for count, body in enumerate(islice(cycle(small), _REQUESTS[-1]), start=1):
             inspect(body)
             if count in _REQUESTS:
                 resident[count] = process.memory_info().rss
-    result = {name: np.percentile(times, (50, 99)).tolist() for name, times in timings.items()}
-    save("serving", {"preset": station.status().preset, **result, "resident_bytes": resident})
-    print(result, resident)
+    return {"resident_bytes": resident}
+
+
+def main() -> None:
+    experiments = {experiment.__name__: experiment for experiment in (latency, memory)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("experiment", choices=experiments)
+    parser.add_argument("home", type=Path, help="a station that benchmarks.stream has left")
+    parser.add_argument("--photos", type=Path, default=DATA / "full_size")
+    arguments = parser.parse_args()
+    bodies = [path.read_bytes() for path in list_images(arguments.photos)]
+    save(f"serving-{arguments.experiment}", result := experiments[arguments.experiment](arguments.home, bodies))
+    print(result)
 
 
 if __name__ == "__main__":

@@ -34,7 +34,14 @@ run() {  # A name, then the command that stands for edge-clad.
 }
 photos=("$@")
 run here "$repository/.venv/bin/edge-clad"
-for cpu in cortex-a72 cortex-a76; do
+mkdir -p "$arm/root/proc"
+for model in "cortex-a72 0xd08" "cortex-a76 0xd0b fphp asimdhp asimdrdm asimddp"; do
+  read -r cpu part features <<< "$model"
+  # qemu would show onnxruntime this machine's cpuinfo, at which it crashes.
+  for core in $(seq 0 $(($(nproc --all) - 1))); do
+    printf 'processor\t: %s\nFeatures\t: fp asimd %s\nCPU implementer\t: 0x41\nCPU architecture: 8\n' "$core" "$features"
+    printf 'CPU variant\t: 0x0\nCPU part\t: %s\nCPU revision\t: 1\n\n' "$part"
+  done > "$arm/root/proc/cpuinfo"
   QEMU_CPU=$cpu PYTHONPATH=$scratch/site run "$cpu" "${python[@]}" -m edge_clad
 done
 

@@ -100,12 +100,12 @@ def scale_variants(detector: str) -> dict[str, Cell]:
     }
 
 
-def budget_sweep(detector: str, codec: str) -> list[Cell]:
-    return [Cell(detector, codec, budget) for budget in BUDGETS]
+def budget_sweep(codec: str) -> list[Cell]:
+    return [Cell("features", codec, budget) for budget in BUDGETS]
 
 
-def thumbnail_sweep(detector: str) -> list[Cell]:
-    return [Cell(detector, "scale", SMALL).changed(thumbnail_px=side) for side in THUMBNAILS_PX]
+def thumbnail_sweep() -> list[Cell]:
+    return [Cell("features", "scale", SMALL).changed(thumbnail_px=side) for side in THUMBNAILS_PX]
 
 
 def recommended(changes: dict[str, Any], budget_bytes: int) -> Cell:
@@ -116,8 +116,7 @@ def all_cells(seeds: int) -> list[Cell]:
     """The most telling first."""
     cells = headline_cells() + clad_cells()
     cells += [recommended(changes, budget) for budget in (TINY, USUAL) for changes in RECOMMENDATIONS]
-    for detector in INPAINTERS:
-        cells += [*scale_variants(detector).values(), *thumbnail_sweep(detector)]
-        cells += [cell for codec in CODECS for cell in budget_sweep(detector, codec)]
+    cells += [cell for detector in INPAINTERS for cell in scale_variants(detector).values()]
+    cells += thumbnail_sweep() + [cell for codec in CODECS for cell in budget_sweep(codec)]
     cells += [replace(cell, seed=seed) for seed in range(1, seeds) for cell in headline_cells()]
     return list(dict.fromkeys(cells))

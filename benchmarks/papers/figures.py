@@ -57,7 +57,7 @@ def _curves(results: Results, panels: Mapping[str, Mapping[str, Cell]], matrix: 
 
 
 def _sweeps(results: Results) -> Figure:
-    figure = Figure(figsize=(10, 6), layout="constrained")
+    figure = Figure(figsize=(10, 3.3), layout="constrained")
 
     def line(axes: Axes, xs: Sequence[int], ticks: Sequence[str], sweep: Sequence[Cell], codec: str) -> None:
         f1 = [results.of(cell).get("f1", float("nan")) for cell in sweep]
@@ -69,13 +69,11 @@ def _sweeps(results: Results) -> Figure:
         axes.minorticks_off()
         axes.grid(visible=True, alpha=0.3)
 
-    for (budgets, sides), detector in zip(figure.subplots(2, 2, sharey="row"), cells.INPAINTERS, strict=True):
-        for codec in cells.CODECS:
-            line(
-                budgets, cells.BUDGETS, [*map(budget_label, cells.BUDGETS)], cells.budget_sweep(detector, codec), codec
-            )
-        line(sides, cells.THUMBNAILS_PX, [*map(str, cells.THUMBNAILS_PX)], cells.thumbnail_sweep(detector), "scale")
-        budgets.set(ylabel=f"Pixel F1: {DETECTORS[detector]}", xlabel="Replay budget (a square marks the elbow)")
-        sides.set(xlabel="Thumbnail side in pixels, at 1 MiB")
-    figure.axes[0].legend()
+    budgets, sides = figure.subplots(1, 2, sharey=True)
+    for codec in cells.CODECS:
+        line(budgets, cells.BUDGETS, [*map(budget_label, cells.BUDGETS)], cells.budget_sweep(codec), codec)
+    line(sides, cells.THUMBNAILS_PX, [*map(str, cells.THUMBNAILS_PX)], cells.thumbnail_sweep(), "scale")
+    budgets.set(ylabel="Pixel F1, feature detector", xlabel="Replay budget (a square marks the elbow)")
+    sides.set(xlabel="Thumbnail side in pixels, at 1 MiB")
+    budgets.legend()
     return figure

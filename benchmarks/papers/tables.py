@@ -106,15 +106,13 @@ def _sweep(results: Results, sweep: Sequence[Cell]) -> Iterable[str]:
 
 def _budgets(results: Results) -> Rows:
     yield results.title, *map(budget_label, cells.BUDGETS)
-    for detector in cells.INPAINTERS:
-        for codec in cells.CODECS:
-            yield f"{DETECTORS[detector]}, `{codec}`", *_sweep(results, cells.budget_sweep(detector, codec))
+    for codec in cells.CODECS:
+        yield f"`{codec}`", *_sweep(results, cells.budget_sweep(codec))
 
 
 def _thumbnails(results: Results) -> Rows:
     yield results.title, *(f"{side} px" for side in cells.THUMBNAILS_PX)
-    for detector in cells.INPAINTERS:
-        yield DETECTORS[detector], *_sweep(results, cells.thumbnail_sweep(detector))
+    yield "`scale`", *_sweep(results, cells.thumbnail_sweep())
 
 
 def _recommendations(results: Results) -> Rows:

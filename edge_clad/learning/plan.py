@@ -106,7 +106,8 @@ def _peak_bytes(settings: Settings, threads: int, job: Job) -> int:
         pix2pix = 60 * _MB + 3 * _MB * width * settings.batch_size + 350_000 * width**2
     if settings.detector == "pixels":
         scoring = threads * 13 * _MB * max(8, width) * (2 if job.stored_samples else 1)
-        work = 110 * _MB + max(pix2pix, scoring + decoding)
+        tiles = is_tiled * threads * job.tiles**2 * 6 * view  # Each as floats, with its map.
+        work = 130 * _MB + max(pix2pix, scoring + decoding + tiles)
     else:
         depth, patches = max(map(max, settings.blocks)), (settings.side_px // PATCH_PX) ** 2
         features, grid = 4 * patches * 384 * len(settings.blocks), 2 * patches * settings.directions

@@ -1,10 +1,10 @@
 """What every request passes first: who may ask, from where, and how much."""
 
-import asyncio
 import ipaddress
 import secrets
 from urllib.parse import urlsplit
 
+import anyio
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
@@ -56,8 +56,9 @@ class Guard:
         async def receive_within_limits() -> Message:
             nonlocal body_bytes
             try:
-                message = await asyncio.wait_for(receive(), _STALL_S)
-            except asyncio.TimeoutError:
+                with anyio.fail_after(_STALL_S):
+                    message = await receive()
+            except TimeoutError:
                 raise HTTPException(408, f"the body stalled for {_STALL_S} s") from None
             body_bytes += (size := len(message.get("body", b"")))
             self._held_bytes += size

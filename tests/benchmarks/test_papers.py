@@ -3,7 +3,7 @@ import pytest
 import scipy.linalg
 import torch
 
-from benchmarks.papers.cells import TINY, all_cells, clad_cell
+from benchmarks.papers.cells import all_cells, clad_cell
 from benchmarks.papers.data import draw_dataset, stream_folders
 from benchmarks.papers.fid import frechet_distance, inception_features
 from benchmarks.papers.results import Results
@@ -22,12 +22,9 @@ def test_the_smoke_run_fills_every_cell(smoke):
     results = Results(smoke)
     for cell in all_cells(1):
         run = results.of(cell)
-        if "refused" in run:
-            assert (cell.detector, cell.memory, cell.budget_bytes) == ("pixels", "raw", TINY)
-        else:
-            assert 0 < run["f1"] <= 1 and [len(row) for row in run["f1_matrix"]] == [1, 2]
-            assert run["replay_bytes"] <= cell.budget_bytes
-            assert (run["samples"] == 0) == (cell.memory in ("single", "none"))
+        assert 0 < run["f1"] <= 1 and [len(row) for row in run["f1_matrix"]] == [1, 2]
+        assert run["replay_bytes"] <= cell.budget_bytes
+        assert (run["samples"] == 0) == (cell.memory in ("single", "none"))
     lines = (smoke / "report/tables.md").read_text().splitlines()
     assert [line for line in lines if "not run" in line and line.count("|") != 12] == []
     assert {path.stem for path in smoke.glob("report/*g")} == {"figure-5", "figure-6", "figure-7", "sweeps", "codecs"}

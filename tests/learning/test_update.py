@@ -98,7 +98,8 @@ def test_tiles_find_a_speck_that_the_whole_view_is_too_coarse_for(tmp_path):
     for tiles in (1, 6):
         station = Station.open(tmp_path / str(tiles))
         station.learn("tray", [tray(seed) for seed in range(8)], preset="fast", tiles=tiles, settings=QUICK)
-        assert (good := station.inspect(tray(9))).verdict == "good"
+        good = station.inspect(tray(9))
+        assert good.verdict == "good"
         station.set(task="tray", threshold=1.2 * good.score)  # One from two photos is too rough to test by.
         results[tiles] = station.inspect(image)
     assert (results[1].verdict, results[6].verdict) == ("good", "defect")
