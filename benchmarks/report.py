@@ -1,28 +1,20 @@
-"""Write the tables of docs/benchmarks.md, and its plot, from the raw results."""
+"""Write the tables and figures of the docs from the raw results."""
 
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from statistics import median
 from typing import Any
 
 from matplotlib.figure import Figure
 
+from benchmarks.markdown import Rows, filled, megabytes
 from benchmarks.measure import RESULTS, ROOT, load
+from benchmarks.papers.figures import draw_figures
+from benchmarks.papers.results import Results
+from benchmarks.papers.tables import tables
 
-PAGE = ROOT / "docs/benchmarks.md"
+DOCS = ROOT / "docs"
 PRESETS = ("fast", "balanced", "accurate")
 PEERS = {"padim": "PaDiM", "patchcore": "PatchCore"}
-
-Rows = Iterable[Iterable[Any]]
-
-
-def table(rows: Rows) -> str:
-    header, *body = ([f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows)
-    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *body))
-
-
-def megabytes(size_bytes: float) -> str:
-    return f"{size_bytes / 1e6:,.0f} MB"
 
 
 def pair(scores: dict[str, Any]) -> str:
@@ -97,15 +89,46 @@ def latency() -> Rows:
 
 
 def command() -> Rows:
-    yield "", "One image, cold", "Its peak memory", "200 images"
+    yield "", "One image, cold", "Against the bare imports", "Its peak memory", "200 images"
     for name in PRESETS:
-        run = timing(name)
+        run = load("command")[name]
         yield (
             f"`{name}`",
             f"{run['cold_s']:.2f} s",
+            f"{run['cold_s'] / run['imports_s']:.1f}x",
             megabytes(run["cold_peak_bytes"]),
             f"{run['folder_images_per_s']:.0f} a second",
         )
+
+
+def ram() -> Rows:
+    yield "", "Budget", "2,000 photos", "Then 12 MP photos", "Then 12 MP, `--tiles 8`"
+    for name in PRESETS:
+        yield f"`{name}`", *(megabytes(load(f"ram-{name}")[key]) for key in ("budget_bytes", "many", "large", "tiled"))
+
+
+def serving() -> Rows:
+    run = load("serving-latency")
+    yield f"`{run['preset']}`", "Median", "p99"
+    for key, title in (
+        ("direct", "`Station.inspect`"),
+        ("http", "`POST /inspect`"),
+        ("learning", "the same, during a `learn`"),
+    ):
+        yield title, *(f"{milliseconds:.1f} ms" for milliseconds in run[key])
+
+
+def serving_memory() -> Rows:
+    resident = load("serving-memory")["resident_bytes"]
+    yield "After so many requests", *(f"{int(count):,}" for count in resident)
+    yield "Resident memory", *map(megabytes, resident.values())
+
+
+def relighting() -> Rows:
+    yield "", "Light", "False rejects", "Missed defects"
+    for when, lights in load("relighting").items():
+        for light, scores in lights.items() if when != "machine" else ():
+            yield when, light, *errors(scores)
 
 
 def learning() -> Rows:
@@ -167,12 +190,10 @@ def growth() -> Rows:
 TABLES = {
     each.__name__: each for each in (accuracy, products, verdicts, forgetting, latency, command, learning, growth)
 }
-TABLES |= {name: variants(f"{name}-*") for name in ("seed", "photos", "codec", "paper")}
-
-
-def filled(page: str) -> str:
-    """The page with a fresh table after each `<!-- name -->`."""
-    return re.sub(r"<!-- (\w+) -->\n(?:\|.*\n)*", lambda mark: f"<!-- {mark[1]} -->\n{table(TABLES[mark[1]]())}", page)
+TABLES |= {each.__name__: each for each in (ram, serving, serving_memory, relighting)}
+TABLES |= {name: variants(f"{name}-*") for name in ("seed", "photos")}
+PAPERS = Results(RESULTS / "papers")
+PAGES = {DOCS / "benchmarks.md": TABLES, DOCS / "papers.md": tables(PAPERS)}
 
 
 def plot() -> None:
@@ -189,9 +210,11 @@ def plot() -> None:
         axes.margins(0.15)
         axes.grid(alpha=0.3)
     axes.legend(loc="lower right")
-    figure.savefig(PAGE.with_name("accuracy-latency.png"), dpi=110)
+    figure.savefig(DOCS / "accuracy-latency.png", dpi=110)
 
 
 if __name__ == "__main__":
-    PAGE.write_text(filled(PAGE.read_text()))
+    for page, its_tables in PAGES.items():
+        page.write_text(filled(page.read_text(), its_tables))
+    draw_figures(PAPERS, DOCS / "papers")
     plot()

@@ -1,6 +1,5 @@
 """Time and memory for a headline cell, through the `edge-clad` command. Nothing else may run meanwhile."""
 
-import json
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,21 +7,35 @@ from statistics import median
 
 from benchmarks.measure import run_command
 from benchmarks.papers.cells import Cell
+from benchmarks.papers.data import view_of
 from benchmarks.papers.sizes import Size
 from edge_clad import Station
 from edge_clad.evaluation.datasets import labelled_photos
-from edge_clad.imaging.files import read_image
+from edge_clad.imaging.files import list_images, read_image
+from edge_clad.learning.modules import Modules
+from edge_clad.learning.order import Order
+from edge_clad.learning.update import learn_product
+from edge_clad.learning.workbench import Workbench
+from edge_clad.parallel import default_threads
+from edge_clad.settings import DEFAULT_BACKBONE
+from edge_clad.storage.database import writing
+from edge_clad.storage.manifest import Manifest
+
+_UNTRAINED = {"steps": 1, "scale_steps": 1, "outliner_steps": 1, "drawn_defects": 16}
 
 
 def measure_costs(cell: Cell, size: Size, folders: Sequence[Path]) -> dict[str, float]:
     """Of learning the second product while replaying the first, and of inspecting it from a decoded photo."""
+    first, second = folders[:2]
+    settings = cell.settings(size)
     with tempfile.TemporaryDirectory() as home:
-        config = Path(home, "settings.toml")
-        settings = cell.settings(size).model_dump(exclude_none=True)
-        config.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
-        options = ["--home", home, "--config", str(config), "--budget", str(cell.budget_bytes)]
-        for folder in folders[:2]:
-            cost = run_command("learn", "--task", folder.name, *options, folder)
+        # The first only has to be there, so it is stored with hardly any training.
+        views = [view_of(path, settings) for path in list_images(first / "train/good")]
+        order = Order(first.name, views, cell.preset(size), settings, DEFAULT_BACKBONE)
+        bench = Workbench.seeded(settings.changed(_UNTRAINED), 0, default_threads())
+        with writing(Path(home)) as stored:
+            learn_product(stored, Manifest(budget_bytes=cell.budget_bytes), {}, order, Modules(), bench)
+        cost = run_command("learn", "--home", home, "--task", second.name, second)
         station = Station.open(home)
-        images = [read_image(photo.path) for photo in labelled_photos(folder)[:30]]
+        images = [read_image(photo.path) for photo in labelled_photos(second)[:20]]
         return cost | {"latency_ms": median(station.inspect(image).latency_ms for image in images)}
