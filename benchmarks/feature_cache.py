@@ -11,6 +11,7 @@ from unittest import mock
 import numpy as np
 
 from edge_clad.cli.app import main
+from edge_clad.devices.profiles import Provider
 from edge_clad.imaging.files import Pixels
 from edge_clad.inference.graphs import Encoded, Encoder
 
@@ -21,8 +22,8 @@ def cached_features(folder: Path) -> AbstractContextManager[Any]:
     folder.mkdir(parents=True, exist_ok=True)
     construct, encode = Encoder.__init__, Encoder.__call__
 
-    def construct_with_key(self: Any, graph: bytes, *options: Any) -> None:
-        construct(self, graph, *options)
+    def construct_with_key(self: Any, graph: bytes, threads: int, provider: Provider = "cpu") -> None:
+        construct(self, graph, threads, provider)
         self.key = hashlib.sha256(graph).digest()
 
     def encode_once(self: Any, view: Pixels) -> Encoded:
