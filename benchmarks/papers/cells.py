@@ -81,7 +81,7 @@ def clad_cells() -> list[Cell]:
 def compression_cells() -> list[Cell]:
     """Table 4's."""
     published = [clad_cell("pixels", memory) for memory in ("cae", "vae", "forty", "scale")]
-    return published + [Cell("pixels", memory) for memory in ("thumbnails", "raw", "webp")]
+    return published + [Cell("pixels", memory) for memory in ("raw", "webp")]
 
 
 def headline_cells() -> list[Cell]:
@@ -91,13 +91,14 @@ def headline_cells() -> list[Cell]:
 
 def scale_variants(detector: str) -> dict[str, Cell]:
     scale = Cell(detector, "scale")
-    return {
+    variants = {
         "SCALE, as shipped": scale,
         "without distillation": scale.changed(strategy="replay"),
         "with Pix2Pix trained as published": scale.changed(pix2pix_as_published=True),
-        "with thumbnails enlarged by no network": Cell(detector, "thumbnails"),
-        "40 raw images, for comparison": Cell(detector, "forty"),
+        "40 raw images, as in Table 5": clad_cell(detector, "forty"),
     }
+    bare = {"thumbnails, enlarged by no network": Cell(detector, "thumbnails")}
+    return variants | bare if detector == "features" else variants
 
 
 def budget_sweep(codec: str) -> list[Cell]:

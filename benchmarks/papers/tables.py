@@ -58,7 +58,7 @@ def _table4(results: Results) -> Rows:
         run, (factor, fid) = results.of(cell), published.COMPRESSION.get(cell.memory, (0, 0))
         ours = f"{run['compression']:.1f}" + f" *{factor}*" * bool(factor) if run else ""
         shown = _ours(results, cell, "fid", (fid, None) if fid else None)
-        yield titles.get(cell.memory, "thumbnails, enlarged with no network"), ours, run.get("samples", ""), shown
+        yield titles[cell.memory], ours, run.get("samples", ""), shown
 
 
 def _table6(results: Results) -> Rows:
@@ -94,8 +94,8 @@ def _headline(results: Results) -> Rows:
 def _scale(results: Results) -> Rows:
     yield results.title, *map(DETECTORS.get, cells.INPAINTERS)
     columns = [cells.scale_variants(detector) for detector in cells.INPAINTERS]
-    for title in columns[0]:
-        yield title, *(_ours(results, column[title]) for column in columns)
+    for title in columns[-1]:
+        yield title, *(_ours(results, column[title]) if title in column else "" for column in columns)
 
 
 def _sweep(results: Results, sweep: Sequence[Cell]) -> Iterable[str]:
