@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,8 @@ class Results:
         return [run for run in runs if "f1" in run]
 
     def elbow(self, sweep: Sequence[Cell]) -> Cell | None:
-        """The first cell of a sweep that is as good as its best."""
+        """The first cell of a sweep that is as good as its best. None until those before it have run."""
         f1 = {cell: self.of(cell)["f1"] for cell in sweep if "f1" in self.of(cell)}
-        return next((cell for cell in f1 if f1[cell] >= max(f1.values()) - ELBOW_F1), None)
+        return next(
+            (cell for cell in takewhile(self.of, sweep) if cell in f1 and f1[cell] >= max(f1.values()) - ELBOW_F1), None
+        )
