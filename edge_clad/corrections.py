@@ -10,6 +10,7 @@ from edge_clad.errors import EdgeCladError, ImageError
 from edge_clad.imaging.files import Pixels, Source, name_of, read_image
 from edge_clad.imaging.views import Window, fingerprint, is_blank, tile_windows
 from edge_clad.inference.graphs import make_view
+from edge_clad.inference.inspection import Inspection
 from edge_clad.inference.inspector import Inspector
 from edge_clad.learning.order import Order
 from edge_clad.progress import Progress
@@ -67,13 +68,18 @@ def _examine(inspector: Inspector, task: str, source: Source, verdict: str) -> _
         raise EdgeCladError(
             f"{name_of(source, 'the image')} shows {result.recognised!r}, so it cannot be a good {task!r}"
         )
-    peak = np.unravel_index(result.anomaly_map.argmax(), image.shape[:2])
+    tiles = inspector.manifest.product(task).tiles
+    view = whole if tiles == 1 else make_view(image[_worst_tile(result, tiles)], settings)
+    return _Case(fingerprint(whole, settings.seed), result.score or 0.0, view)
+
+
+def _worst_tile(result: Inspection, tiles: int) -> Window:
+    peak = np.unravel_index(result.anomaly_map.argmax(), result.anomaly_map.shape)
 
     def off_centre(window: Window) -> float:
         return max(abs((span.start + span.stop) / 2 - int(at)) for span, at in zip(window, peak, strict=True))
 
-    worst = min(tile_windows(image.shape[0], image.shape[1], inspector.manifest.product(task).tiles), key=off_centre)
-    return _Case(fingerprint(whole, settings.seed), result.score or 0.0, make_view(image[worst], settings))
+    return min(tile_windows(result.height, result.width, tiles), key=off_centre)
 
 
 def _retracted(

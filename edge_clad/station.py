@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from edge_clad.devices.profiles import Profile, load_profile
 from edge_clad.errors import EdgeCladError, ImageError, StorageError, require_extra
-from edge_clad.imaging.files import Source, good_photos, path_of
+from edge_clad.imaging.files import Source, path_of, photos_of
 from edge_clad.imaging.masks import encode_ignored
 from edge_clad.inference.inspection import Inspection
 from edge_clad.inference.loader import Loader
@@ -100,7 +100,7 @@ class Station:
 
         teaching.check_name(task)
         teaching.require_learning(self.device)
-        photos, mask = good_photos(images), _mask(ignore, roi)
+        photos, mask = photos_of(images), _mask(ignore, roi)
         changes = {**(settings or {}), **({} if replay is None else {"replay": replay})}
         source = os.fspath(backbone or os.environ.get("EDGE_CLAD_BACKBONE") or DEFAULT_BACKBONE)
         with writing(self.home) as stored:
@@ -122,7 +122,7 @@ class Station:
         """
         from edge_clad.corrections import correct
 
-        photos = good_photos(images)
+        photos = photos_of(images, are_good=verdict == "good")
         with writing(self.home) as stored:
             correct(stored, self._loader.inspector(self.threads), task, photos, verdict, self.device, progress)
         return [self.inspect(photo, task) for photo in photos]

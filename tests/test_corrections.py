@@ -4,7 +4,7 @@ import pytest
 
 from edge_clad import EdgeCladError
 from edge_clad.storage.database import reading
-from tests.drawn import photos, unseen
+from tests.drawn import photos, save, unseen
 
 
 def stamped(seed):
@@ -92,3 +92,10 @@ def test_what_cannot_be_corrected_changes_nothing(tiny, task, images, verdict, w
     with pytest.raises(EdgeCladError, match=words):
         tiny.correct(task, images, verdict)
     assert tiny.status() == before
+
+
+def test_a_folders_good_photos_are_never_taken_for_its_defects(tiny, tmp_path):
+    save(tmp_path / "shift/good/0.png", unseen(0))
+    save(tmp_path / "shift/rejects/0.png", unseen(0, "stain"))
+    with pytest.raises(EdgeCladError, match="shows defective parts"):
+        tiny.correct("gear", tmp_path / "shift", "defect")

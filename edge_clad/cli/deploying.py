@@ -1,7 +1,5 @@
 """Commands that move a station between machines, and check it there."""
 
-import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -66,10 +64,7 @@ def profile(
         require_extra("plot", "--plot", "matplotlib")
     paths = [Path(image) for image in expand_folders(images or [])]
     costs = profile_station(place.open(), paths, None if budget is None else parse_size(budget))
-    if as_json:
-        terminal.say(json.dumps(asdict(costs)))
-    else:
-        show_costs(costs)
+    terminal.show(costs, as_json, show_costs)
     if plot:
         from edge_clad.diagnosis.plot import plot_costs
 
@@ -88,8 +83,6 @@ def doctor(place: Place, as_json: Json = False) -> None:
 
     has_fault = False
     for finding in examine(find_home(place.home), load_profile(place.device, place.provider)):
-        remedy = f" -> {finding.remedy}" if finding.remedy else ""
-        line = f"{finding.level.upper():5}  {finding.check:11}  {finding.detail}{remedy}"
-        terminal.say(json.dumps(asdict(finding)) if as_json else line)
+        terminal.show(finding, as_json, terminal.show_finding)
         has_fault |= finding.level == "fault"
     raise typer.Exit(int(has_fault))

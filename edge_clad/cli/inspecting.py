@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -59,11 +58,7 @@ def status(place: Place, as_json: Json = False) -> None:
 
     Example: edge-clad status --json
     """
-    report = place.open().status()
-    if as_json:
-        terminal.say(json.dumps(asdict(report)))
-    else:
-        terminal.show_status(report)
+    terminal.show(place.open().status(), as_json, terminal.show_status)
 
 
 def evaluate(
@@ -78,10 +73,7 @@ def evaluate(
     """
     with terminal.progress_bars() as progress:
         evaluation = place.open().evaluate(dataset, task, progress)
-    if as_json:
-        terminal.say(json.dumps(asdict(evaluation)))
-    else:
-        terminal.show_evaluation(evaluation)
+    terminal.show(evaluation, as_json, terminal.show_evaluation)
 
 
 def serve(

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, TextIO
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, TextIO
 
 from edge_clad.progress import Progress
 from edge_clad.sizes import format_size
 
 if TYPE_CHECKING:
+    from edge_clad.diagnosis.doctor import Finding
     from edge_clad.evaluation.evaluate import Evaluation, Scores
     from edge_clad.inference.inspection import Inspection
     from edge_clad.reports import Lesson, Status, TaskStatus
@@ -26,6 +29,14 @@ def say(line: str, to: TextIO | None = None) -> None:
     to = to or sys.stdout
     text = _CONTROLS.sub(lambda match: repr(match[0])[1:-1], line)
     print(text.encode(to.encoding, "backslashreplace").decode(to.encoding), file=to, flush=True)
+
+
+def show(report: Any, as_json: bool, for_people: Callable[[Any], None]) -> None:
+    """`report` is a dataclass."""
+    if as_json:
+        say(json.dumps(asdict(report)))
+    else:
+        for_people(report)
 
 
 def confirm(question: str) -> bool:
@@ -113,6 +124,11 @@ def show_evaluation(evaluation: Evaluation) -> None:
     )
     if evaluation.not_learned:
         say(f"Not learned, so left out: {', '.join(evaluation.not_learned)}")
+
+
+def show_finding(finding: Finding) -> None:
+    remedy = f" -> {finding.remedy}" if finding.remedy else ""
+    say(f"{finding.level.upper():5}  {finding.check:11}  {finding.detail}{remedy}")
 
 
 @contextmanager

@@ -37,31 +37,30 @@ def list_images(folder: Path) -> list[Path]:
     )
 
 
-def good_photos(sources: Source | Iterable[Source]) -> list[Source]:
-    """Replace each folder by its photos of good parts."""
+def photos_of(sources: Source | Iterable[Source], are_good: bool = True) -> list[Source]:
+    """Replace each folder by its photos. Good ones are looked for in MVTec's layout too."""
     if isinstance(sources, str | os.PathLike | bytes) or (isinstance(sources, np.ndarray) and sources.ndim < 4):
         sources = [sources]
     found: list[Source] = []
     for source in sources:
         if isinstance(source, str | os.PathLike) and os.path.isdir(source):
-            found += _good_photos_in(Path(source))
+            found += _photos_in(Path(source), are_good)
         else:
             found.append(source)
     return found
 
 
-def _good_photos_in(folder: Path) -> list[Path]:
-    folder = next((good for good in (folder / "train/good", folder / "good") if good.is_dir()), folder)
+def _photos_in(folder: Path, are_good: bool) -> list[Path]:
+    if are_good:
+        folder = next((good for good in (folder / "train/good", folder / "good") if good.is_dir()), folder)
     photos = list_images(folder)
     if not photos:
         raise EdgeCladError(f"{folder} holds no images")
     # A subfolder may be a batch of good parts, or rejects, masks or another product: never guess.
-    own = [photo for photo in photos if photo.parent == folder]
-    if len(own) < len(photos):
-        subfolder = next(photo.parent for photo in photos if photo.parent != folder)
+    if subfolder := next((photo.parent for photo in photos if photo.parent != folder), None):
         raise EdgeCladError(
             f"{folder} has images in subfolders, such as {subfolder}: "
-            "name each folder or file that shows good parts of this product"
+            f"name each folder or file that shows {'good' if are_good else 'defective'} parts of this product"
         )
     return photos
 

@@ -1,25 +1,21 @@
 """A station's models, loaded on the first of the profile's providers that proves itself."""
 
 import threading
-from collections.abc import Callable
 
 from edge_clad.devices.profiles import Precision, Profile, Provider
 from edge_clad.errors import ProviderError
-from edge_clad.imaging.masks import decode_watched
-from edge_clad.inference.graphs import Encoder, Network, load_adapter
+from edge_clad.inference.graphs import Encoder, Network
 from edge_clad.inference.providers import require_installed
 from edge_clad.inference.reference import Reference
-from edge_clad.inference.scoring import Scorer, map_score
-from edge_clad.storage.manifest import Digest, Manifest, Models, Product
-
-ReadBlob = Callable[[Digest], bytes]
+from edge_clad.inference.scoring import Scorer
+from edge_clad.storage.manifest import Digest, Manifest, Models, Product, ReadBlob
 
 
 class Backend:
     """The encoder on one provider. It outlives changes to the station, since loading it is the dear part."""
 
     def __init__(self, models: Models, read: ReadBlob, provider: Provider, precision: Precision, threads: int) -> None:
-        require_installed(provider)
+        require_installed(provider)  # Before the float encoder is read, which takes a while.
         self.provider, self.precision, self.threads = provider, precision, threads
         self.key = (models.encoder, models.reference)
         self.reference = Reference.load(read(models.reference)) if models.reference else None
@@ -53,10 +49,10 @@ class Engine:
         backend, read = self.backend, self.read_blob
         if product.network not in self.networks:
             self.networks[product.network] = Network(read(product.network), backend.threads, backend.provider)
-        network, adapter = self.networks[product.network], load_adapter(read(product.adapter))
+        scorer = Scorer.load(product, self.networks[product.network], read)
         if backend.reference:
-            backend.reference.check_score(map_score(network(backend.reference.features, adapter)), product)
-        return Scorer(network, adapter, decode_watched(read(product.ignore)) if product.ignore else None, product.tiles)
+            backend.reference.check_score(scorer.of_reference(backend.reference.features), product)
+        return scorer
 
 
 def open_engine(manifest: Manifest, read: ReadBlob, profile: Profile, threads: int, before: Engine | None) -> Engine:

@@ -21,7 +21,6 @@ def require_installed(provider: Provider) -> None:
 
 class Session:
     def __init__(self, graph: bytes, threads: int, provider: Provider) -> None:
-        require_installed(provider)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 4  # Its errors reach the user as exceptions.

@@ -6,9 +6,9 @@ import numpy as np
 import safetensors.numpy
 
 from edge_clad.imaging.parts import Part
-from edge_clad.inference.graphs import Encoder, Network, load_adapter, small_view
+from edge_clad.inference.graphs import Encoder, Network, small_view
 from edge_clad.inference.reference import Reference
-from edge_clad.inference.scoring import map_score
+from edge_clad.inference.scoring import Scorer
 from edge_clad.settings import Settings
 from edge_clad.storage.database import Writer
 from edge_clad.storage.manifest import Digest, Manifest, Product
@@ -29,7 +29,7 @@ def with_reference_scores(stored: Writer, manifest: Manifest, threads: int) -> M
     network = cache(lambda network: Network(stored.blob(network), threads))
 
     def scored(product: Product) -> Product:
-        score = map_score(network(product.network)(features, load_adapter(stored.blob(product.adapter))))
+        score = Scorer.load(product, network(product.network), stored.blob).of_reference(features)
         return product.model_copy(update={"reference_score": score})
 
     manifest = manifest.model_copy(update={"models": models.model_copy(update={"reference": digest})})

@@ -7,11 +7,12 @@ import cv2
 import numpy as np
 
 from edge_clad.imaging.files import Pixels
-from edge_clad.imaging.masks import Watched
+from edge_clad.imaging.masks import Watched, decode_watched
 from edge_clad.imaging.regions import AnomalyMap
 from edge_clad.imaging.views import Window, tile_windows
-from edge_clad.inference.graphs import Adapter, Encoder, Floats, Network, make_view
+from edge_clad.inference.graphs import Adapter, Encoder, Floats, Network, load_adapter, make_view
 from edge_clad.settings import Settings
+from edge_clad.storage.manifest import Product, ReadBlob
 
 TOP_SHARE = 0.001
 
@@ -35,6 +36,15 @@ class Scorer:
     adapter: Adapter
     watched: Watched | None
     tiles: int
+
+    @classmethod
+    def load(cls, product: Product, network: Network, read: ReadBlob) -> "Scorer":
+        watched = decode_watched(read(product.ignore)) if product.ignore else None
+        return cls(network, load_adapter(read(product.adapter)), watched, product.tiles)
+
+    def of_reference(self, features: Floats) -> float:
+        """Without the mask, which may change at any time."""
+        return map_score(self.network(features, self.adapter))
 
     def of_view(self, features: Floats) -> float:
         """Where a tile lay is not stored, so the mask holds for whole views alone."""

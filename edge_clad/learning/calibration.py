@@ -7,8 +7,7 @@ from statistics import geometric_mean
 import numpy as np
 
 from edge_clad.imaging.files import Pixels, read_image
-from edge_clad.imaging.masks import decode_watched
-from edge_clad.inference.graphs import Encoder, Floats, Network, load_adapter
+from edge_clad.inference.graphs import Encoder, Floats, Network
 from edge_clad.inference.recognition import fit_look, with_look
 from edge_clad.inference.scoring import Scorer, encode_tiles
 from edge_clad.inference.thresholds import missed_defects
@@ -76,9 +75,7 @@ class Calibrator:
         return product.model_copy(update=changes)
 
     def _scorer(self, product: Product) -> Scorer:
-        adapter = load_adapter(self._stored.blob(product.adapter))
-        watched = decode_watched(self._stored.blob(product.ignore)) if product.ignore else None
-        return Scorer(self._network(product.network), adapter, watched, product.tiles)
+        return Scorer.load(product, self._network(product.network), self._stored.blob)
 
     def _scores(self, photos: Sequence[Photo], product: Product) -> dict[str, float]:
         """Of originals, since a stored copy scores differently from a camera's frame."""

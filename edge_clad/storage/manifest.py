@@ -1,6 +1,6 @@
 """Everything about a station but its bulk: models stand here as the SHA-256 of their blobs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from pydantic import ConfigDict, Field, PositiveFloat
@@ -10,6 +10,7 @@ from edge_clad.errors import EdgeCladError
 from edge_clad.settings import DEFAULT_BUDGET_BYTES, Settings
 
 Digest = str
+ReadBlob = Callable[[Digest], bytes]
 Found = TypeVar("Found")
 
 DEFAULT_FALSE_REJECTS = 0.01

@@ -1,6 +1,7 @@
 """The commands, each in a process of its own, as a line would run them."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from edge_clad.cli.terminal import progress_bars
 from edge_clad.imaging.files import encode_image, read_image
 from tests.drawn import photos, save, save_all, unseen
 
@@ -24,6 +26,18 @@ def test_learn_and_inspect_just_as_typed(tiny, run, tmp_path, folder):
     assert learned.returncode == 0
     assert f"from {folder}" in learned.stdout and "rough guess" in learned.stdout
     assert run("inspect", "image.png").stdout.startswith("image.png: GOOD  new_product  score")
+
+
+def test_a_terminal_is_shown_each_stage_with_its_time_left(monkeypatch, capsys):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    clock = [0.0]
+    monkeypatch.setattr("rich.console.monotonic", lambda: clock[0])
+    with progress_bars() as progress:
+        for done in range(1, 11):
+            clock[0] += 2
+            progress("Training", done, 100)
+    assert re.search(r"Training.* 10/100.*0:0[23]:\d\d", capsys.readouterr().err)
 
 
 def test_json_has_a_line_for_each_input_in_order(station, run, tmp_path):

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from edge_clad import EdgeCladError, ImageError
-from edge_clad.imaging.files import encode_image, good_photos, list_images, read_image
+from edge_clad.imaging.files import encode_image, list_images, photos_of, read_image
 from tests.drawn import save, unseen
 
 RGB = unseen(1)[:200, :300]
@@ -74,11 +74,11 @@ def test_learning_gets_only_train_good_from_mvtec_layout(tmp_path):
     good = save(tmp_path / "train/good/0.png", RGB)
     for other in ("test/good/0.png", "test/crack/0.png", "ground_truth/crack/0_mask.png"):
         save(tmp_path / other, RGB)
-    assert good_photos(tmp_path) == good_photos([tmp_path / "train"]) == [good]
+    assert photos_of(tmp_path) == photos_of([tmp_path / "train"]) == [good]
 
 
 def test_learning_never_guesses_what_a_subfolder_holds(tmp_path):
     save(tmp_path / "0.png", RGB)
     save(tmp_path / "rejects/0.png", RGB)
     with pytest.raises(EdgeCladError, match="rejects"):
-        good_photos(tmp_path)
+        photos_of(tmp_path)

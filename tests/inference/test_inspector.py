@@ -47,6 +47,14 @@ def test_a_good_part_of_another_product_is_rejected_whatever_the_threshold(stati
     assert result.regions
 
 
+def test_a_reject_that_only_just_passes_the_threshold_has_a_region_at_its_peak(station):
+    station.set(task="gear", threshold=0.9999 * station.inspect(unseen(0)).score)
+    result = station.inspect(unseen(0))
+    (y, x), box = np.unravel_index(result.anomaly_map.argmax(), (512, 512)), result.regions[0]
+    assert result.verdict == "defect" and box.width < 256
+    assert box.x - 12 <= x <= box.x + box.width + 12 and box.y - 12 <= y <= box.y + box.height + 12
+
+
 def test_a_score_is_the_same_alone_or_among_others(station):
     images = [unseen(0), unseen(1, "stain"), unseen(0, "scratch")]
     together = [result.score for result in station.inspect_many(images)]

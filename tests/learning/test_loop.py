@@ -1,3 +1,4 @@
+import tracemalloc
 from collections import Counter
 from dataclasses import replace
 
@@ -14,7 +15,7 @@ from edge_clad.learning.pixels.scale import ScaleCodec
 from edge_clad.learning.workbench import Workbench
 from edge_clad.replay.codecs import ThumbnailCodec
 from edge_clad.settings import Settings
-from tests.drawn import photos
+from tests.drawn import photos, png
 
 
 def bench(**changes):
@@ -58,6 +59,18 @@ def test_the_sample_of_many_photos_is_capped_and_ignores_their_order():
     forward, backward = (read_batch(photos(0, 12)[::step], bench(max_photos=7)) for step in (1, -1))
     assert len(forward.training_views) == 5
     assert np.array_equal(forward.training_views, backward.training_views)
+
+
+def test_the_memory_for_reading_photos_does_not_depend_on_their_number():
+    def peak_bytes(count):
+        sources = [png(photo) for photo in np.random.default_rng(0).integers(256, size=(count, 16, 16, 3), dtype="u1")]
+        tracemalloc.start()
+        read_batch(sources, bench(max_photos=40))
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
+    assert peak_bytes(500) < 1.3 * peak_bytes(50)
 
 
 def test_the_papers_sizes_give_the_papers_54_million_weights():

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from edge_clad import BudgetError, EdgeCladError, ImageError, Station
+from edge_clad.storage.database import reading
 from tests.drawn import TINY, photos, unseen
 
 QUICK = {"steps": 400, "drawn_defects": 120, "outliner_steps": 400}
@@ -70,6 +71,13 @@ def test_a_few_more_photos_do_not_spoil_a_product(station):
     assert {station.inspect(unseen(0, defect)).verdict for defect in ("scratch", "stain", "missing")} == {"defect"}
 
 
+def test_the_scores_behind_a_threshold_are_those_that_inspection_gives(tiny):
+    with reading(tiny.home) as stored:
+        calibrated = list(stored.manifest().product("gear").good_scores.values())
+    assert len(calibrated) == 2
+    assert all(np.abs(scores(tiny, photos(0, 6)) - score).min() < 1e-5 for score in calibrated)
+
+
 def test_photos_given_again_do_not_count_twice_towards_trust(tiny):
     assert tiny.learn("gear", photos(0, 6)).task.calibration_photos == 2
 
@@ -97,7 +105,8 @@ def test_tiles_find_a_speck_that_the_whole_view_is_too_coarse_for(tmp_path):
     cv2.circle(image, (1280 + 145, 256), 11, (40, 20, 10), cv2.FILLED)
     for tiles in (1, 6):
         station = Station.open(tmp_path / str(tiles))
-        station.learn("tray", [tray(seed) for seed in range(8)], preset="fast", tiles=tiles, settings=QUICK)
+        lesson = station.learn("tray", [tray(seed) for seed in range(8)], preset="fast", tiles=tiles, settings=QUICK)
+        assert lesson.patch_px == pytest.approx({1: 1536, 6: 308}[tiles] / 12)
         good = station.inspect(tray(9))
         assert good.verdict == "good"
         station.set(task="tray", threshold=1.2 * good.score)  # One from two photos is too rough to test by.
