@@ -25,14 +25,17 @@ sys.exit(status)
 """
 
 
-def run_command(*arguments: str | os.PathLike[str], module: str = "edge_clad") -> dict[str, float]:
+def run_command(*arguments: str | os.PathLike[str], module: str = "edge_clad", **options: Any) -> dict[str, float]:
     """Run `edge-clad` in a process of its own. Start-up counts towards both figures."""
-    return run_python("-m", module, *arguments)
+    return run_python("-m", module, *arguments, **options)
 
 
-def run_python(*arguments: str | os.PathLike[str]) -> dict[str, float]:
-    done = subprocess.run([sys.executable, "-c", _WATCHER, sys.executable, *arguments], capture_output=True, text=True)
-    if done.returncode not in (0, 1) or "Traceback" in done.stderr:
+def run_python(
+    *arguments: str | os.PathLike[str], cwd: Path | None = None, statuses: tuple[int, ...] = (0, 1)
+) -> dict[str, float]:
+    command = [sys.executable, "-c", _WATCHER, sys.executable, *arguments]
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    if done.returncode not in statuses or "Traceback" in done.stderr:
         raise SystemExit(done.stderr)
     seconds, peak_bytes = done.stdout.split()
     return {"seconds": float(seconds), "peak_bytes": int(peak_bytes)}

@@ -1,6 +1,7 @@
 """Write the tables and figures of the docs from the raw results."""
 
 from collections.abc import Callable
+from functools import partial
 from statistics import median
 from typing import Any
 
@@ -103,7 +104,7 @@ def command() -> Rows:
 
 def ram() -> Rows:
     yield "", "Budget", "2,000 photos", "Then 12 MP photos", "Then 12 MP, `--tiles 8`"
-    for name in PRESETS:
+    for name in (*PRESETS, "paper"):
         yield f"`{name}`", *(megabytes(load(f"ram-{name}")[key]) for key in ("budget_bytes", "many", "large", "tiled"))
 
 
@@ -187,13 +188,30 @@ def growth() -> Rows:
                 yield f"`{preset}`", job[experiment], f"{run['seconds']:.1f} s", megabytes(run["peak_bytes"]), outcome
 
 
-TABLES = {
-    each.__name__: each for each in (accuracy, products, verdicts, forgetting, latency, command, learning, growth)
-}
-TABLES |= {each.__name__: each for each in (ram, serving, serving_memory, relighting)}
+def corners(job: str, small: str, large: str) -> Rows:
+    first, second = load("corners")[job]
+    yield "", small, large
+    for name in first:
+        yield f"`{name}`", f"{first[name]:,.0f} ms", f"{second[name]:,.0f} ms"
+
+
+def refusals() -> Rows:
+    yield "", "Refused after"
+    for name, elapsed_ms in load("corners")["refusals"].items():
+        yield f"`{name}`", f"{elapsed_ms:,.0f} ms"
+
+
+TABLES = {each.__name__: each for each in (accuracy, products, verdicts, forgetting, latency, command, learning)}
+TABLES |= {each.__name__: each for each in (serving, serving_memory, relighting)}
 TABLES |= {name: variants(f"{name}-*") for name in ("seed", "photos")}
 PAPERS = Results(RESULTS / "papers")
-PAGES = {DOCS / "benchmarks.md": TABLES, DOCS / "papers.md": tables(PAPERS)}
+SCALING: dict[str, Callable[[], Rows]] = {
+    "images": partial(corners, "images", "1 image", "2,000 images"),
+    "pixels": partial(corners, "pixels", "0.1 MP", "20 MP"),
+    "products": partial(corners, "products", "1 product", "50 products in 79 MB"),
+    **{each.__name__: each for each in (refusals, growth, ram)},
+}
+PAGES = {DOCS / "benchmarks.md": TABLES, DOCS / "scaling.md": SCALING, DOCS / "papers.md": tables(PAPERS)}
 
 
 def plot() -> None:

@@ -1,4 +1,6 @@
+import fcntl
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -16,6 +18,9 @@ from tests.stored import unpacked
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# Parallel runs share the cores, on which torch's idle threads would else spin.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+
 
 @pytest.fixture(autouse=True)
 def own_home(tmp_path, monkeypatch):
@@ -27,10 +32,14 @@ def own_home(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def learned_home(tmp_path_factory):
-    station = Station.open(tmp_path_factory.mktemp("learned"))
-    for design, name in enumerate(("gear", "board")):
-        station.learn(name, photos(design, 40), preset="fast", settings={"steps": 500, "drawn_defects": 160})
+def learned_home(tmp_path_factory, worker_id):
+    """Learned once, for all the processes of a run."""
+    folder = tmp_path_factory.getbasetemp() if worker_id == "master" else tmp_path_factory.getbasetemp().parent
+    station = Station.open(folder / "learned")
+    with (folder / "learned.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        for design, name in list(enumerate(("gear", "board")))[len(station.status(prove=False).tasks) :]:
+            station.learn(name, photos(design, 40), preset="fast", settings={"steps": 500, "drawn_defects": 160})
     return station.home
 
 

@@ -23,10 +23,7 @@ trap 'rm -f "$wanted"' EXIT
 "$venv/bin/pip" install --quiet --no-deps --force-reinstall "$repository"
 "$venv/bin/pip" install --quiet packaging
 "$venv/bin/python" -I "$repository/tools/requirements.py" "${extras[@]}" > "$wanted"
-if grep -q '^torch' "$wanted" && ! nvidia-smi > /dev/null 2>&1; then
-  # Left to itself, pip would fetch gigabytes of CUDA.
-  "$venv/bin/pip" install --quiet --no-deps --retries 1 torch==2.13.0 --extra-index-url https://download.pytorch.org/whl/cpu
-fi
+if grep -q '^torch' "$wanted"; then "$repository/tools/install_cpu_torch.sh" "$venv/bin/pip"; fi
 "$venv/bin/pip" install --quiet --requirement "$wanted"
 
 install -D -m 644 "$repository/firmware_configs/edge-clad.service" "$root/etc/systemd/system/edge-clad.service"

@@ -10,14 +10,11 @@ case "${1:-}" in
 esac
 
 [ -x .venv/bin/pip ] || "${PYTHON:-python3}" -m venv .venv
-if ! nvidia-smi > /dev/null 2>&1; then
-  # Left to itself, pip would fetch gigabytes of CUDA that this machine cannot use.
-  .venv/bin/pip install --quiet --no-deps --retries 1 torch==2.13.0 --extra-index-url https://download.pytorch.org/whl/cpu
-fi
+tools/install_cpu_torch.sh .venv/bin/pip
 .venv/bin/pip install --quiet --editable ".[$extra]"
 .venv/bin/python -m compileall -q edge_clad
 
 case "${1:-}" in
   demo) .venv/bin/edge-clad demo ;;
-  test) .venv/bin/pytest ;;
+  test) .venv/bin/pytest --numprocesses auto --maxprocesses 4 ;;
 esac

@@ -1,6 +1,6 @@
 """The three sizes at which the experiments run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from benchmarks.measure import ROOT
@@ -21,6 +21,10 @@ class Size:
     seeds: int
     mnist_runs: int = 6
     mnist_epochs: int = 4
+
+    def with_steps(self, steps: int) -> "Size":
+        """For each Pix2Pix or autoencoder. It is another size, so it has another name."""
+        return replace(self, name=f"{self.name}-{steps}", pixels=self.pixels | {"steps": steps, "scale_steps": steps})
 
 
 SIZES = {

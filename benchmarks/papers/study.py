@@ -59,6 +59,7 @@ class _Study:
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", choices=SIZES, default="cpu")
+    parser.add_argument("--steps", type=int, help="train the networks that work on pixels for so many, instead")
     parser.add_argument("--data", type=Path, help="MVTec AD, or products in its layout. smoke draws its own")
     parser.add_argument("--out", type=Path, help="default: runs/papers-SIZE-DATA")
     parser.add_argument("--only", nargs="+", default=["*"], metavar="GLOB", help="result names, such as 'pixels-*'")
@@ -66,8 +67,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     arguments = parser.parse_args(argv)
 
     with tempfile.TemporaryDirectory() as scratch:
-        size = SIZES[arguments.size]
-        data = arguments.data or (draw_dataset(Path(scratch, "drawn")) if size.name == "smoke" else DATA / "mvtec")
+        size = SIZES[arguments.size].with_steps(arguments.steps) if arguments.steps else SIZES[arguments.size]
+        data = arguments.data or (draw_dataset(Path(scratch, "drawn")) if arguments.size == "smoke" else DATA / "mvtec")
         folders = stream_folders(data.resolve())
         if len(folders) < 2:
             raise SystemExit(f"{data} holds one product, and a stream needs two")

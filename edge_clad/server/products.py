@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from pydantic import ConfigDict
 
 from edge_clad.configs import Frozen
 from edge_clad.line.jobs import Jobs
@@ -15,6 +16,8 @@ from edge_clad.storage.database import reading
 
 class Change(Frozen):
     """As `edge-clad set` takes them."""
+
+    model_config = ConfigDict(defer_build=False)  # Built at the first request, it would warn in the log.
 
     budget: int | str | None = None
     task: str | None = None
