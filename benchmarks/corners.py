@@ -121,14 +121,16 @@ def by_products(home: Path) -> Timings:
     (photo, _), station = draw_part(home.parent, _SMALL), Station.open(home)
     return (
         calls(
-            *[("inspect", lambda: station.inspect(photo)), ("status", station.status)] * 2,
+            *[("inspect", lambda: station.inspect(photo))] * 2,
+            ("status", station.status),
             ("prove", station.prove),
             ("set", lambda: station.set(task="gear", threshold=2)),
             ("rollback", station.rollback),
         )
         | requests(
             home,
-            *[("POST /inspect", {"content": photo.read_bytes()}), "GET /health", "GET /metrics", "GET /products"] * 2,
+            *[("POST /inspect", {"content": photo.read_bytes()})] * 2,
+            *["GET /health", "GET /metrics", "GET /products"] * 2,
             "GET /products/scores?task=gear",
             ("PATCH /products", {"json": {"task": "gear", "threshold": 2}}),
             *("POST /rollback", "DELETE /products?task=gear"),
