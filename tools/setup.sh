@@ -9,6 +9,7 @@ case "${1:-}" in
   *) echo "usage: tools/setup.sh [demo | test]" >&2; exit 2 ;;
 esac
 
+echo "Installing into .venv, which may take a few minutes" >&2
 [ -x .venv/bin/pip ] || "${PYTHON:-python3}" -m venv .venv
 tools/install_cpu_torch.sh .venv/bin/pip
 .venv/bin/pip install --quiet --editable ".[$extra]"
