@@ -11,7 +11,7 @@ from benchmarks.markdown import Rows, filled, megabytes
 from benchmarks.measure import RESULTS, ROOT, load
 from benchmarks.papers.figures import draw_figures
 from benchmarks.papers.results import Results
-from benchmarks.papers.tables import tables
+from benchmarks.papers.tables import lengths, tables
 
 DOCS = ROOT / "docs"
 PRESETS = ("fast", "balanced", "accurate")
@@ -211,7 +211,12 @@ SCALING: dict[str, Callable[[], Rows]] = {
     "products": partial(corners, "products", "1 product", "50 products in 79 MB"),
     **{each.__name__: each for each in (refusals, growth, ram)},
 }
-PAGES = {DOCS / "benchmarks.md": TABLES, DOCS / "scaling.md": SCALING, DOCS / "papers.md": tables(PAPERS)}
+LONGER = [Results(folder) for folder in sorted(RESULTS.glob("papers-*"))]
+PAGES = {
+    DOCS / "benchmarks.md": TABLES,
+    DOCS / "scaling.md": SCALING,
+    DOCS / "papers.md": tables(PAPERS) | {"lengths": partial(lengths, [PAPERS, *LONGER])},
+}
 
 
 def plot() -> None:

@@ -80,10 +80,10 @@ def _headline(results: Results) -> Rows:
         memory = "none" if cell.memory == "none" else f"`{cell.memory}`, {budget_label(cell.budget_bytes)}"
         row: list[Any] = [DETECTORS[cell.detector], memory]
         if runs := results.seeds(cell):
-            first, f1 = runs[0], [run["f1"] for run in runs]
-            row += [first["samples"], len(runs), f"{fmean(f1):.3f}" + f" ± {pstdev(f1):.3f}" * (len(runs) > 1)]
-            row += [f"{fmean(run['forgetting'] for run in runs):.1%}", f"{first['replay_bytes']:,}"]
-            row += [f"{first['model_bytes'] / 1e6:.1f} MB"]
+            last, f1 = runs[-1], [run["f1"] for run in runs]
+            row += [last["samples"], len(runs), f"{fmean(f1):.3f}" + f" ± {pstdev(f1):.3f}" * (len(runs) > 1)]
+            row += [f"{fmean(run['forgetting'] for run in runs):.1%}", f"{last['replay_bytes']:,}"]
+            row += [f"{last['model_bytes'] / 1e6:.1f} MB"]
         else:
             row += [_ours(results, cell), *[""] * (len(measures) - 1)]
         cost = results.files.get(f"costs-{cell.name}")
@@ -96,6 +96,15 @@ def _scale(results: Results) -> Rows:
     columns = [cells.scale_variants(detector) for detector in cells.INPAINTERS]
     for title in columns[-1]:
         yield title, *(_ours(results, column[title]) if title in column else "" for column in columns)
+
+
+def lengths(studies: Sequence[Results]) -> Rows:
+    """The pixel detector across studies that differ in their training."""
+    compared = {"SCALE": Cell("pixels", "scale"), "40 raw images": cells.clad_cell("pixels", "forty")}
+    yield "Inpaint, pixels; first seed", "Steps for each product", *compared
+    for results in studies:
+        steps = results.of(compared["SCALE"])["settings"]["steps"]
+        yield results.title, f"{steps:,}", *(_ours(results, cell) for cell in compared.values())
 
 
 def _sweep(results: Results, sweep: Sequence[Cell]) -> Iterable[str]:
