@@ -37,6 +37,19 @@ def overall(name: str) -> dict[str, Any]:
     return (load("peers")[name] if name in PEERS else load(name))["overall"]
 
 
+def headline() -> Rows:
+    yield "", "Pixel F1", "Image AUROC", "Inspect", "Learn 209 photos", "Peak memory, learning"
+    for name in (*PRESETS, *PEERS):
+        steps = [load("peers")[name]] if name in PEERS else load(name)["steps"]
+        yield (
+            f"anomalib's {PEERS[name]}, a model each" if name in PEERS else f"`{name}`",
+            *map(overall(name).get, ("pixel_f1", "image_auroc")),
+            f"{timing(name)['median_ms']:.0f} ms",
+            f"{steps[0]['seconds']:.0f} s",
+            f"{max(step['peak_bytes'] for step in steps) / 1e9:.1f} GB",
+        )
+
+
 def accuracy() -> Rows:
     yield "", "Pixel F1", "Image AUROC", "Pixel AP", "AUPRO"
     for name in (*PRESETS, *PEERS):
@@ -213,6 +226,7 @@ SCALING: dict[str, Callable[[], Rows]] = {
 }
 LONGER = [Results(folder) for folder in sorted(RESULTS.glob("papers-*"))]
 PAGES = {
+    ROOT / "README.md": {"headline": headline},
     DOCS / "benchmarks.md": TABLES,
     DOCS / "scaling.md": SCALING,
     DOCS / "papers.md": tables(PAPERS) | {"lengths": partial(lengths, [PAPERS, *LONGER])},
