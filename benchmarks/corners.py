@@ -122,7 +122,7 @@ def by_products(home: Path) -> Timings:
     return (
         calls(
             *[("inspect", lambda: station.inspect(photo))] * 2,
-            ("status", station.status),
+            *[("status", lambda: station.status())] * 2,
             ("prove", station.prove),
             ("set", lambda: station.set(task="gear", threshold=2)),
             ("rollback", station.rollback),

@@ -53,3 +53,10 @@ def test_the_colour_scale_is_tied_to_the_threshold():
     assert draw_overlay(grey, anomaly_map, 0.5, outline=False)[10, 10].tolist() == pytest.approx(
         [177.5, 50, 50], abs=0.5
     )
+
+
+@pytest.mark.parametrize("hot", [np.s_[5, 7], np.s_[3:200, 9], np.s_[199, :], np.s_[30:150, 2:5]])
+def test_exactly_what_is_hot_is_tinted(hot):
+    grey, anomaly_map = np.full((200, 20, 3), 100, np.uint8), np.zeros((200, 20), np.float32)
+    anomaly_map[hot] = 2
+    assert np.array_equal((draw_overlay(grey, anomaly_map, 1, outline=False) != grey).any(axis=2), anomaly_map > 0)

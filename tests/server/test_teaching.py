@@ -53,3 +53,4 @@ def test_corrections_masks_thresholds_and_rollback(tiny, serve):
     task = server.post("/rollback").json()["tasks"][0]
     assert task["threshold"] < 7 and task["has_mask"]
     assert server.patch("/products", json={"budget": 1}).status_code == 400
+    assert "Warning" not in server.errors()
