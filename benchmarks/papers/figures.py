@@ -75,5 +75,6 @@ def _sweeps(results: Results) -> Figure:
     line(sides, cells.THUMBNAILS_PX, [*map(str, cells.THUMBNAILS_PX)], cells.thumbnail_sweep(), "scale")
     budgets.set(ylabel="Pixel F1, feature detector", xlabel="Replay budget (a square marks the elbow)")
     sides.set(xlabel="Thumbnail side in pixels, at 1 MiB")
+    budgets.set_ylim(0, 1.2 * budgets.get_ylim()[1])  # Left to itself, the axis would make much of noise.
     budgets.legend()
     return figure
