@@ -144,13 +144,18 @@ def by_products(home: Path) -> Timings:
     )
 
 
-def refusals(home: Path) -> Timings:
+def write_oversized(too_wide: Path, too_long: Path) -> None:
+    """A PNG whose header claims 900 megapixels, and a sparse file of 8 GiB."""
     png = bytearray(encode_image(np.zeros((8, 8, 3), np.uint8), ".png"))
     png[16:24] = struct.pack(">II", 30_000, 30_000)
     png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
-    (home.parent / "900-megapixels.png").write_bytes(png)
-    with (home.parent / "8-GiB").open("wb") as file:
+    too_wide.write_bytes(png)
+    with too_long.open("wb") as file:
         file.truncate(2**33)
+
+
+def refusals(home: Path) -> Timings:
+    write_oversized(home.parent / "900-megapixels.png", home.parent / "8-GiB")
     lines = ("inspect {}", "learn --task gear {}", "correct {} --task gear --as defect", "set --task gear --ignore {}")
     every = [line.format(name) for line in lines for name in ("900-megapixels.png", "8-GiB")]
     return commands(home, *every, "import 8-GiB --replace", statuses=(2,))

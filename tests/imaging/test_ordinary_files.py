@@ -1,17 +1,16 @@
 """One photo, as people and cameras really save it, and files past the limits."""
 
 import resource
-import struct
 import subprocess
 import sys
-import zlib
 
 import cv2
 import numpy as np
 import pytest
 from PIL import Image
 
-from tests.drawn import png, unseen
+from benchmarks.corners import write_oversized
+from tests.drawn import unseen
 
 
 def saved_every_way(image, folder):
@@ -56,12 +55,7 @@ def test_a_grey_photo_scores_the_same_in_one_channel_or_three(tiny, tmp_path):
 
 
 def test_input_past_a_limit_is_refused_in_little_memory(toy, tmp_path):
-    data = bytearray(png(unseen(0)))
-    data[16:24] = struct.pack(">II", 30_000, 30_000)
-    data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
-    (tmp_path / "pixels.png").write_bytes(data)
-    with (tmp_path / "bytes.png").open("wb") as file:
-        file.truncate(2**33)
+    write_oversized(tmp_path / "pixels.png", tmp_path / "bytes.png")
     for command, words in (
         ("inspect pixels.png", "limit of 160 megapixels"),
         ("inspect bytes.png", "limit of 512 MiB"),
