@@ -15,7 +15,7 @@ from edge_clad.settings import PATCH_PX, PRESETS, Settings
 from edge_clad.sizes import format_size
 
 _MB = 10**6
-_TORCH_BYTES = 220 * _MB
+_TORCH_BYTES = 240 * _MB
 """What importing torch and onnx adds to a process that can inspect."""
 _MARGIN = 1.06
 
