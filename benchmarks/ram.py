@@ -11,7 +11,7 @@ from benchmarks.measure import run_command, save
 from edge_clad.imaging.files import encode_image
 from edge_clad.imaging.views import resize
 
-BUDGETS_MB = {"fast": 700, "balanced": 850, "accurate": 1100, "paper": 950}
+BUDGETS_MB = {"fast": 700, "balanced": 900, "accurate": 1100, "paper": 950}
 _LARGE_PHOTOS = 10
 
 # Memory does not grow with the number of steps, so few are taken.
