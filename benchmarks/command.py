@@ -7,7 +7,7 @@ from statistics import median
 
 from benchmarks.measure import DATA, ROOT, run_command, run_python, save
 from edge_clad import Station
-from edge_clad.imaging.files import list_images
+from edge_clad.imaging.folders import list_images
 
 FOLDER_IMAGES = 200
 _TURNS = 8

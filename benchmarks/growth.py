@@ -11,9 +11,9 @@ import numpy as np
 
 from benchmarks.measure import run_command, save
 from edge_clad import Station
+from edge_clad.imaging.drawn import SIDE_PX, Part
 from edge_clad.imaging.files import Pixels, encode_image
-from edge_clad.imaging.parts import SIDE_PX, Part
-from edge_clad.parallel import default_threads, ordered_map
+from edge_clad.work import default_threads, ordered_map
 
 PHOTOS = 200
 TRAY_ROWS, TRAY_COLUMNS = 6, 8

@@ -12,7 +12,8 @@ import numpy as np
 from benchmarks.measure import DATA, save
 from benchmarks.peers import run_peer
 from edge_clad import Station
-from edge_clad.imaging.files import list_images, read_image
+from edge_clad.imaging.files import read_image
+from edge_clad.imaging.folders import list_images
 
 TURNS, ROUNDS = 3, 5
 

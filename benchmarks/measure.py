@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from edge_clad.parallel import default_threads
+from edge_clad.work import default_threads
 
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "benchmarks/results"

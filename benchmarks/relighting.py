@@ -10,7 +10,8 @@ import cv2
 from benchmarks.measure import DATA, save
 from edge_clad import Station
 from edge_clad.evaluation.datasets import labelled_photos
-from edge_clad.imaging.files import Pixels, list_images, read_image
+from edge_clad.imaging.files import Pixels, read_image
+from edge_clad.imaging.folders import list_images
 
 _NEW_PHOTOS = 30
 _GAINS = {"as learned": (1.0, 1.0, 1.0), "dimmed and tinted": (0.35, 0.22, 0.1)}

@@ -20,7 +20,8 @@ import psutil
 from benchmarks.growth import drawn
 from benchmarks.measure import DATA, save
 from edge_clad import Station
-from edge_clad.imaging.files import encode_image, list_images, read_image
+from edge_clad.imaging.files import encode_image, read_image
+from edge_clad.imaging.folders import list_images
 from edge_clad.imaging.views import resize
 
 _TIMED = 200

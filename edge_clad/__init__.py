@@ -17,8 +17,7 @@ os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"
 
 if TYPE_CHECKING:
     from edge_clad.imaging.regions import Region
-    from edge_clad.inference.inspection import Inspection
-    from edge_clad.reports import Lesson, Status
+    from edge_clad.results import Inspection, Lesson, Status
     from edge_clad.station import Station
 
 __all__ = [
@@ -35,11 +34,11 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Inspection": "inference.inspection",
-    "Lesson": "reports",
+    "Inspection": "results",
+    "Lesson": "results",
     "Region": "imaging.regions",
     "Station": "station",
-    "Status": "reports",
+    "Status": "results",
 }
 
 

@@ -10,17 +10,17 @@ from edge_clad.errors import EdgeCladError, ImageError
 from edge_clad.imaging.files import Pixels, Source, name_of, read_image
 from edge_clad.imaging.views import Window, fingerprint, is_blank, tile_windows
 from edge_clad.inference.graphs import make_view
-from edge_clad.inference.inspection import Inspection
 from edge_clad.inference.inspector import Inspector
 from edge_clad.learning.order import Order
-from edge_clad.progress import Progress
 from edge_clad.replay.codecs import RawCodec, plain_codec
 from edge_clad.replay.defects import defect_fingerprint, encode_defect
 from edge_clad.replay.samples import MAX_CORRECTED, Sample, rank
+from edge_clad.results import Inspection
 from edge_clad.settings import Settings
 from edge_clad.storage.database import Writer
 from edge_clad.storage.manifest import Product
 from edge_clad.teaching import require_learning, teach
+from edge_clad.work import Progress
 
 
 class _Case(NamedTuple):

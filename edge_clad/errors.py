@@ -1,6 +1,10 @@
 """What can go wrong through no fault of the program. Each message names the cause and the remedy."""
 
 import importlib.util
+from collections.abc import Mapping
+from typing import TypeVar
+
+Found = TypeVar("Found")
 
 
 class EdgeCladError(Exception):
@@ -34,3 +38,10 @@ class BusyError(StorageError):
 def require_extra(extra: str, purpose: str, *modules: str) -> None:
     if missing := [module for module in modules if not importlib.util.find_spec(module)]:
         raise EdgeCladError(f"{purpose} needs {', '.join(missing)}: pip install 'edge-clad[{extra}]'")
+
+
+def find_task(name: str, tasks: Mapping[str, Found]) -> Found:
+    if name not in tasks:
+        known = ", ".join(map(repr, tasks)) or "none yet"
+        raise EdgeCladError(f"there is no task {name!r}: this station knows {known}")
+    return tasks[name]

@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from edge_clad.devices.profiles import Profile, load_profile
 from edge_clad.errors import EdgeCladError, ImageError, StorageError, require_extra
-from edge_clad.imaging.files import Source, path_of, photos_of
+from edge_clad.imaging.files import Source, path_of
+from edge_clad.imaging.folders import photos_of
 from edge_clad.imaging.masks import encode_ignored
-from edge_clad.inference.inspection import Inspection
 from edge_clad.inference.loader import Loader
+from edge_clad.inference.status import read_status
 from edge_clad.inference.thresholds import threshold_changes
-from edge_clad.parallel import default_threads, ordered_map
-from edge_clad.progress import Progress, silent
-from edge_clad.reports import Lesson, Status, read_status
+from edge_clad.results import Inspection, Lesson, Status
 from edge_clad.settings import DEFAULT_BACKBONE
 from edge_clad.sizes import parse_size
 from edge_clad.storage.database import FILE_NAME, reading, writing
-from edge_clad.storage.home import find_home
+from edge_clad.storage.files import find_home
 from edge_clad.storage.manifest import Manifest
+from edge_clad.work import Progress, default_threads, ordered_map, silent
 
 # What inspection does not need is imported where it is used, since `edge-clad inspect` must start quickly.
 if TYPE_CHECKING:

@@ -9,14 +9,15 @@ from typing import Any
 from edge_clad.devices.governor import Governor, ram_budget_bytes, resident_bytes
 from edge_clad.devices.profiles import Profile
 from edge_clad.errors import EdgeCladError, require_extra
+from edge_clad.inference.status import read_task
 from edge_clad.learning.order import Order
 from edge_clad.learning.plan import Job, photo_bytes, plan_learning
-from edge_clad.progress import Progress
 from edge_clad.replay.samples import Sample
-from edge_clad.reports import Lesson, read_task
+from edge_clad.results import Lesson
 from edge_clad.settings import Settings, preset_settings
 from edge_clad.storage.database import Samples, Writer
 from edge_clad.storage.manifest import Manifest, Models
+from edge_clad.work import Progress
 
 MAX_NAME_LENGTH = 100
 MAX_TILES = 16

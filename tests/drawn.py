@@ -5,8 +5,8 @@ from functools import cache
 import cv2
 import numpy as np
 
+from edge_clad.imaging.drawn import Part
 from edge_clad.imaging.files import encode_image
-from edge_clad.imaging.parts import Part
 
 TINY = {
     "side_px": 84,

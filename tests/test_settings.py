@@ -3,8 +3,7 @@ from pathlib import Path
 import pytest
 
 from edge_clad import EdgeCladError
-from edge_clad.configs import read_config
-from edge_clad.settings import Settings
+from edge_clad.settings import Settings, read_config
 
 CONFIGS = sorted((Path(__file__).parents[1] / "firmware_configs").glob("*.toml"))
 

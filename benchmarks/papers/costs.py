@@ -11,15 +11,16 @@ from benchmarks.papers.data import view_of
 from benchmarks.papers.sizes import Size
 from edge_clad import Station
 from edge_clad.evaluation.datasets import labelled_photos
-from edge_clad.imaging.files import list_images, read_image
+from edge_clad.imaging.files import read_image
+from edge_clad.imaging.folders import list_images
 from edge_clad.learning.modules import Modules
 from edge_clad.learning.order import Order
 from edge_clad.learning.update import learn_product
 from edge_clad.learning.workbench import Workbench
-from edge_clad.parallel import default_threads
 from edge_clad.settings import DEFAULT_BACKBONE
 from edge_clad.storage.database import writing
 from edge_clad.storage.manifest import Manifest
+from edge_clad.work import default_threads
 
 _UNTRAINED = {"steps": 1, "scale_steps": 1, "outliner_steps": 1, "drawn_defects": 16}
 

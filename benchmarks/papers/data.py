@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from edge_clad.evaluation.datasets import product_folders
+from edge_clad.imaging.drawn import Part
 from edge_clad.imaging.files import Pixels, encode_image, read_image
-from edge_clad.imaging.parts import Part
 from edge_clad.imaging.views import resize
 from edge_clad.settings import Settings
 

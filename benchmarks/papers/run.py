@@ -22,7 +22,8 @@ from edge_clad import BudgetError, Station
 from edge_clad.evaluation.datasets import labelled_photos
 from edge_clad.evaluation.evaluate import Scores, score_product
 from edge_clad.evaluation.metrics import forgetting
-from edge_clad.imaging.files import Pixels, list_images
+from edge_clad.imaging.files import Pixels
+from edge_clad.imaging.folders import list_images
 from edge_clad.learning.export import load_weights
 from edge_clad.learning.order import Order
 from edge_clad.learning.pixels.detector import Inspecting

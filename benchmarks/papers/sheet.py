@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from benchmarks.papers.cells import Cell
 from benchmarks.papers.modules import CellModules
 from benchmarks.papers.sizes import Size
-from edge_clad.imaging.parts import Part
+from edge_clad.imaging.drawn import Part
 from edge_clad.imaging.views import resize
 from edge_clad.learning.memory import LearningCodec
 from edge_clad.learning.workbench import Workbench

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from benchmarks.measure import ROOT
-from edge_clad.configs import read_config
+from edge_clad.settings import read_config
 
 
 @dataclass(frozen=True)

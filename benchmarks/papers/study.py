@@ -24,8 +24,8 @@ from benchmarks.papers.run import run_cell
 from benchmarks.papers.sheet import draw_sheet
 from benchmarks.papers.sizes import SIZES, Size
 from benchmarks.papers.tables import tables
-from edge_clad.imaging.files import list_images
-from edge_clad.parallel import default_threads
+from edge_clad.imaging.folders import list_images
+from edge_clad.work import default_threads
 
 
 @dataclass(frozen=True)

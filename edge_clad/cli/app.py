@@ -7,7 +7,7 @@ import traceback
 
 import typer
 
-from edge_clad.cli import deploying, inspecting, teaching, terminal
+from edge_clad.cli import deploying, evaluating, inspecting, serving, teaching, terminal
 from edge_clad.cli.options import EXIT_STATUS, Device, Home, Place, Provider, placed
 from edge_clad.errors import EdgeCladError
 
@@ -26,12 +26,9 @@ def _common(context: typer.Context, home: Home = None, device: Device = None, pr
 
 
 app.command()(inspecting.demo)
-for _command in (
-    *(teaching.learn, inspecting.inspect, inspecting.status, inspecting.evaluate, inspecting.serve),
-    *(teaching.correct, teaching.set_, teaching.forget, teaching.rollback),
-    *(deploying.export, deploying.import_, deploying.profile, deploying.doctor),
-):
-    app.command(_command.__name__.rstrip("_"))(placed(_command))
+for _module in (teaching, inspecting, evaluating, serving, deploying):
+    for _command in _module.COMMANDS:
+        app.command(_command.__name__.rstrip("_"))(placed(_command))
 
 
 def main() -> None:

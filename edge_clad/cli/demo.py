@@ -9,8 +9,8 @@ import numpy as np
 from edge_clad.cli import terminal
 from edge_clad.cli.inputs import inspect_files
 from edge_clad.cli.outputs import Outputs
+from edge_clad.imaging.drawn import DEFECTS, Part
 from edge_clad.imaging.files import encode_image
-from edge_clad.imaging.parts import DEFECTS, Part
 from edge_clad.station import Station
 
 _PRODUCTS = {"gear": Part(0), "board": Part(1)}

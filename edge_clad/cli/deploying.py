@@ -79,10 +79,13 @@ def doctor(place: Place, as_json: Json = False) -> None:
     """
     from edge_clad.devices.profiles import load_profile
     from edge_clad.diagnosis.doctor import examine
-    from edge_clad.storage.home import find_home
+    from edge_clad.storage.files import find_home
 
     has_fault = False
     for finding in examine(find_home(place.home), load_profile(place.device, place.provider)):
         terminal.show(finding, as_json, terminal.show_finding)
         has_fault |= finding.level == "fault"
     raise typer.Exit(int(has_fault))
+
+
+COMMANDS = (export, import_, profile, doctor)

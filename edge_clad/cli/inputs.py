@@ -8,8 +8,9 @@ from itertools import islice
 from pathlib import Path
 
 from edge_clad.errors import ImageError
-from edge_clad.imaging.files import Source, list_images
-from edge_clad.inference.inspection import Inspection
+from edge_clad.imaging.files import Source
+from edge_clad.imaging.folders import list_images
+from edge_clad.results import Inspection
 from edge_clad.station import Station
 
 Inspected = tuple[Inspection, Source | None]
@@ -28,7 +29,7 @@ def inspect_files(station: Station, paths: Iterable[str], task: str | None) -> I
 
 def inspect_source(station: Station, source: str, count: int | None, task: str | None) -> Iterator[Inspected]:
     """One frame at a time, so that no verdict waits for later frames."""
-    from edge_clad.sources.opening import open_source
+    from edge_clad.line.sources.opening import open_source
 
     station.prove()
     with closing(open_source(source, station.device)) as opened:

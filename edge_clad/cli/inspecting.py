@@ -1,8 +1,6 @@
 """Commands that give verdicts, or report on them."""
 
 import json
-import logging
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +8,7 @@ import typer
 
 from edge_clad.cli import terminal
 from edge_clad.cli.options import EXIT_STATUS, Expected, Json, Place, Source
-from edge_clad.errors import EdgeCladError, require_extra
+from edge_clad.errors import EdgeCladError
 
 
 def demo(out: Annotated[Path, typer.Option(help="Where the overlays go.")] = Path("edge-clad-demo")) -> None:
@@ -61,41 +59,4 @@ def status(place: Place, as_json: Json = False) -> None:
     terminal.show(place.open().status(), as_json, terminal.show_status)
 
 
-def evaluate(
-    place: Place,
-    dataset: Annotated[Path, typer.Argument(help="One product in MVTec's layout, or a folder of them.")],
-    task: Annotated[str | None, typer.Option(metavar="NAME", help="The product, if not the folder's name.")] = None,
-    as_json: Json = False,
-) -> None:
-    """Measure the station on labelled test photos. It learns nothing from them.
-
-    Example: edge-clad evaluate mvtec/bottle
-    """
-    with terminal.progress_bars() as progress:
-        evaluation = place.open().evaluate(dataset, task, progress)
-    terminal.show(evaluation, as_json, terminal.show_evaluation)
-
-
-def serve(
-    place: Place,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")] = 8000,
-    host: Annotated[str, typer.Option(help="Any but loopback needs a token in EDGE_CLAD_TOKEN.")] = "127.0.0.1",
-    task: Expected = None,
-    source: Source = None,
-    every: Annotated[
-        float | None, typer.Option(min=0, max=86400, metavar="SECONDS", help="Inspect the camera unasked, this often.")
-    ] = None,
-    mqtt: Annotated[
-        str | None, typer.Option(metavar="URL", help="mqtt[s]://host[:port][/topic]. Default: EDGE_CLAD_MQTT.")
-    ] = None,
-) -> None:
-    """Run the line: HTTP, the operator page, a camera and MQTT.
-
-    Example: edge-clad serve --source /dev/video0 --mqtt mqtt://broker.local
-    """
-    require_extra("serve", "serving", "fastapi", "uvicorn", "paho", "prometheus_client", "python_multipart")
-    from edge_clad.server.serve import Service, serve
-
-    logging.basicConfig(format="%(message)s")
-    source, mqtt = source or os.environ.get("EDGE_CLAD_SOURCE"), mqtt or os.environ.get("EDGE_CLAD_MQTT")
-    serve(place.open(), Service(host, port, task, every, source, mqtt, os.environ.get("EDGE_CLAD_TOKEN")), terminal.say)
+COMMANDS = (inspect, status)

@@ -15,8 +15,8 @@ import numpy as np
 from edge_clad.cli.inputs import Inspected
 from edge_clad.errors import ImageError
 from edge_clad.imaging.files import encode_image
-from edge_clad.inference.inspection import Inspection
-from edge_clad.parallel import ordered_map
+from edge_clad.results import Inspection
+from edge_clad.work import ordered_map
 
 Written = dict[str, str | None]
 

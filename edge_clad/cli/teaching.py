@@ -37,8 +37,8 @@ def learn(
 
     Example: edge-clad learn --task bottle photos/good
     """
-    from edge_clad.configs import read_config
-    from edge_clad.sources.opening import captured, open_source
+    from edge_clad.line.sources.opening import captured, open_source
+    from edge_clad.settings import read_config
     from edge_clad.teaching import check_name, require_learning
 
     station, settings = place.open(), read_config(config) if config else None
@@ -160,3 +160,6 @@ def _parse_rate(text: str) -> float:
         return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     except ValueError:
         raise EdgeCladError(f"{text!r} is not a rate: write it like 0.01 or 1%") from None
+
+
+COMMANDS = (learn, correct, set_, forget, rollback)

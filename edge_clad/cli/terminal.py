@@ -10,14 +10,12 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, TextIO
 
-from edge_clad.progress import Progress
 from edge_clad.sizes import format_size
+from edge_clad.work import Progress
 
 if TYPE_CHECKING:
     from edge_clad.diagnosis.doctor import Finding
-    from edge_clad.evaluation.evaluate import Evaluation, Scores
-    from edge_clad.inference.inspection import Inspection
-    from edge_clad.reports import Lesson, Status, TaskStatus
+    from edge_clad.results import Inspection, Lesson, Status, TaskStatus
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _SHOWN_REGIONS = 5
@@ -106,24 +104,6 @@ def show_status(status: Status) -> None:
         say("No product yet: run `edge-clad learn --task NAME FOLDER`")
     say(f"Replay {status.replay.used_bytes:,} of {status.replay.budget_bytes:,} bytes")
     say(f"Models {format_size(status.model_bytes)} in use, {format_size(status.spare_model_bytes)} spare")
-
-
-def show_evaluation(evaluation: Evaluation) -> None:
-    def row(scores: Scores) -> list[str]:
-        measures = (scores.pixel_f1, scores.pixel_ap, scores.aupro, scores.image_auroc)
-        return [
-            scores.task,
-            *("-" if value is None else f"{value:.3f}" for value in measures),
-            f"{scores.false_rejects}/{scores.good}",
-            f"{scores.missed_defects}/{scores.defective}",
-        ]
-
-    rows = [*evaluation.tasks, *([evaluation.overall] if len(evaluation.tasks) > 1 else [])]
-    show_table(
-        ("Task", "Pixel F1", "Pixel AP", "AUPRO", "Image AUROC", "False rejects", "Missed defects"), map(row, rows)
-    )
-    if evaluation.not_learned:
-        say(f"Not learned, so left out: {', '.join(evaluation.not_learned)}")
 
 
 def show_finding(finding: Finding) -> None:

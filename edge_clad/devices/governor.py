@@ -8,8 +8,8 @@ import psutil
 
 from edge_clad.devices.profiles import Profile
 from edge_clad.errors import BudgetError
-from edge_clad.progress import Progress
 from edge_clad.sizes import format_size
+from edge_clad.work import Progress
 
 _ZONES = Path("/sys/class/thermal")
 _LOOK_EVERY_S = 0.2

@@ -7,9 +7,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
-from edge_clad.configs import Frozen, read_config
 from edge_clad.errors import EdgeCladError
-from edge_clad.settings import DEFAULT_PRESET, Preset
+from edge_clad.settings import DEFAULT_PRESET, Frozen, Preset, read_config
 from edge_clad.sizes import parse_size
 
 BOARDS = Path(__file__).parents[1] / "firmware_configs/boards"

@@ -14,9 +14,9 @@ from typing import Literal
 
 from edge_clad.devices.profiles import Profile
 from edge_clad.errors import EdgeCladError
-from edge_clad.parallel import default_threads
 from edge_clad.sizes import format_size
 from edge_clad.storage.database import FILE_NAME, reading
+from edge_clad.work import default_threads
 
 # Each is used a little, since an illegal instruction may lie beyond the import.
 _PROBES = {
@@ -125,8 +125,8 @@ def _providers(home: Path, profile: Profile) -> Iterator[Finding]:
 
 
 def _camera(profile: Profile) -> Finding:
-    from edge_clad.sources.camera import Camera
-    from edge_clad.sources.opening import open_source
+    from edge_clad.line.sources.camera import Camera
+    from edge_clad.line.sources.opening import open_source
 
     if not profile.camera:
         return Finding("camera", "note", f"the profile {profile.name} names none")

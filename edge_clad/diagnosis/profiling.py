@@ -11,8 +11,8 @@ import numpy as np
 
 from edge_clad.devices.governor import ram_budget_bytes
 from edge_clad.diagnosis.timing import Timing, time_inspections
+from edge_clad.imaging.drawn import Part
 from edge_clad.imaging.files import Pixels, encode_image, read_image
-from edge_clad.imaging.parts import Part
 from edge_clad.imaging.views import resize
 from edge_clad.inference.graphs import make_view
 from edge_clad.learning.plan import Job, candidate_plans, photo_bytes

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from edge_clad.errors import EdgeCladError
 from edge_clad.evaluation.metrics import SIDE_PX
-from edge_clad.imaging.files import list_images
+from edge_clad.imaging.folders import list_images
 from edge_clad.imaging.masks import read_marks
 
 

@@ -14,8 +14,8 @@ from edge_clad.errors import EdgeCladError, ImageError
 from edge_clad.evaluation.datasets import LabelledPhoto, labelled_photos, product_folders
 from edge_clad.evaluation.metrics import SIDE_PX, image_auroc, pixel_metrics
 from edge_clad.imaging.regions import AnomalyMap
-from edge_clad.inference.inspection import Inspection
-from edge_clad.progress import Progress, tracked
+from edge_clad.results import Inspection
+from edge_clad.work import Progress, tracked
 
 
 @dataclass(frozen=True)

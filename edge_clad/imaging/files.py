@@ -1,15 +1,13 @@
-"""Find, read and write image files. Everything inside the package is RGB uint8."""
+"""Read and write image files. Everything inside the package is RGB uint8."""
 
 import os
-from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_clad.errors import EdgeCladError, ImageError
+from edge_clad.errors import ImageError
 from edge_clad.sizes import MAX_FILE_BYTES, MAX_PIXELS
 
 Pixels = NDArray[Any]
@@ -18,51 +16,7 @@ Pixels = NDArray[Any]
 Source = str | os.PathLike[str] | bytes | Pixels
 """A path, the bytes of a file, or a picture."""
 
-SUFFIXES = {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
 MIN_SIDE_PX = 8
-
-
-def is_image_name(name: str) -> bool:
-    return os.path.splitext(name)[1].lower() in SUFFIXES and not name.startswith(".")
-
-
-def list_images(folder: Path) -> list[Path]:
-    """The images in and below a folder, sorted, without hidden files such as `._photo.png`."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if is_image_name(path.name)
-        and not path.is_dir()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
-
-
-def photos_of(sources: Source | Iterable[Source], are_good: bool = True) -> list[Source]:
-    """Replace each folder by its photos. Good ones are looked for in MVTec's layout too."""
-    if isinstance(sources, str | os.PathLike | bytes) or (isinstance(sources, np.ndarray) and sources.ndim < 4):
-        sources = [sources]
-    found: list[Source] = []
-    for source in sources:
-        if isinstance(source, str | os.PathLike) and os.path.isdir(source):
-            found += _photos_in(Path(source), are_good)
-        else:
-            found.append(source)
-    return found
-
-
-def _photos_in(folder: Path, are_good: bool) -> list[Path]:
-    if are_good:
-        folder = next((good for good in (folder / "train/good", folder / "good") if good.is_dir()), folder)
-    photos = list_images(folder)
-    if not photos:
-        raise EdgeCladError(f"{folder} holds no images")
-    # A subfolder may be a batch of good parts, or rejects, masks or another product: never guess.
-    if subfolder := next((photo.parent for photo in photos if photo.parent != folder), None):
-        raise EdgeCladError(
-            f"{folder} has images in subfolders, such as {subfolder}: "
-            f"name each folder or file that shows {'good' if are_good else 'defective'} parts of this product"
-        )
-    return photos
 
 
 def path_of(source: Source) -> str | None:
@@ -116,7 +70,7 @@ def _is_cut(data: bytes) -> bool:
 
 def _file_bytes(path: str) -> bytes:
     if os.path.isdir(path):
-        raise ImageError(f"{path} is a folder" + ("" if list_images(Path(path)) else " that holds no images"))
+        raise ImageError(f"{path} is a folder that holds no images, or a folder where one image is wanted")
     try:
         with open(path, "rb") as file:
             # A pipe or a device has no size to go by.

@@ -11,10 +11,10 @@ from edge_clad.imaging.regions import AnomalyMap, Region, find_regions
 from edge_clad.imaging.views import is_blank
 from edge_clad.inference.engine import Engine
 from edge_clad.inference.graphs import Floats, make_view
-from edge_clad.inference.inspection import Inspection, Verdict
 from edge_clad.inference.recognition import Recogniser
 from edge_clad.inference.scoring import encode_tiles
 from edge_clad.inference.thresholds import threshold_of
+from edge_clad.results import Inspection, Verdict
 from edge_clad.storage.manifest import Manifest, Product
 
 # Another product has to explain the part this much better than the expected one to be preferred,

@@ -8,8 +8,8 @@ from edge_clad.devices.profiles import Profile
 from edge_clad.errors import BusyError, StorageError
 from edge_clad.imaging.files import Source, read_image
 from edge_clad.inference.engine import open_engine
-from edge_clad.inference.inspection import Inspection
 from edge_clad.inference.inspector import Inspector
+from edge_clad.results import Inspection
 from edge_clad.storage.database import reading
 from edge_clad.storage.manifest import Digest
 

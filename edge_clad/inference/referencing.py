@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import safetensors.numpy
 
-from edge_clad.imaging.parts import Part
+from edge_clad.imaging.drawn import Part
 from edge_clad.inference.graphs import Encoder, Network, small_view
 from edge_clad.inference.reference import Reference
 from edge_clad.inference.scoring import Scorer

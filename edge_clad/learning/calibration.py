@@ -14,11 +14,11 @@ from edge_clad.inference.thresholds import missed_defects
 from edge_clad.learning.memory import Recalled
 from edge_clad.learning.photos import Batch, Photo
 from edge_clad.learning.workbench import Workbench
-from edge_clad.parallel import ordered_map
 from edge_clad.replay.defects import decode_defect
 from edge_clad.replay.samples import Sample
 from edge_clad.storage.database import Reader
 from edge_clad.storage.manifest import Digest, Product
+from edge_clad.work import ordered_map
 
 _LOOK_PHOTOS = 24
 _MAX_GOOD_SCORES = 256

@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from edge_clad.learning.workbench import Workbench
-from edge_clad.progress import tracked
+from edge_clad.work import tracked
 
 Example = TypeVar("Example")
 Taught = TypeVar("Taught", contravariant=True)

@@ -5,11 +5,11 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 from edge_clad.imaging.files import Pixels
 from edge_clad.learning.workbench import Workbench
-from edge_clad.parallel import ordered_map
 from edge_clad.replay.budget import allot
 from edge_clad.replay.codecs import Codec, RawCodec
 from edge_clad.replay.samples import Role, Sample, rank
 from edge_clad.replay.shares import replay_turns
+from edge_clad.work import ordered_map
 
 # However many products share a fixed number of views, each gets these.
 _MIN_RECALLED = 3

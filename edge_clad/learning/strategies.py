@@ -12,10 +12,10 @@ from edge_clad.learning.detector import Detector
 from edge_clad.learning.memory import Memory, Recalled
 from edge_clad.learning.photos import Batch
 from edge_clad.learning.workbench import Workbench
-from edge_clad.progress import tracked
 from edge_clad.replay.augmentation import augment
 from edge_clad.replay.codecs import Codec
 from edge_clad.replay.selection import gss_order, herding_order
+from edge_clad.work import tracked
 
 _MAX_REPEATS = 6
 _COPIES_PER_CORRECTION = 8

@@ -20,10 +20,10 @@ from edge_clad.learning.photos import Batch, Photo, read_photos, split
 from edge_clad.learning.pixels.detector import build_pixel_encoder
 from edge_clad.learning.strategies import by_merit, curriculum
 from edge_clad.learning.workbench import Workbench
-from edge_clad.progress import tracked
 from edge_clad.settings import PATCH_PX, Settings
 from edge_clad.storage.database import Samples, Writer
 from edge_clad.storage.manifest import Digest, Manifest, Models, Product
+from edge_clad.work import tracked
 
 _CHECK_VIEWS = 48
 

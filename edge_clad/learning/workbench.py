@@ -10,9 +10,8 @@ import numpy as np
 import torch
 
 from edge_clad.imaging.masks import decode_watched, fitted
-from edge_clad.parallel import In, Out, ordered_map
-from edge_clad.progress import Progress, silent, tracked
 from edge_clad.settings import Settings
+from edge_clad.work import In, Out, Progress, ordered_map, silent, tracked
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from typing import Any, Literal
 
 from edge_clad.devices.profiles import Profile
 from edge_clad.errors import BusyError, EdgeCladError
-from edge_clad.progress import Progress
 from edge_clad.station import Station
+from edge_clad.work import Progress
 
 _NICENESS = 15
 _REPORT_EVERY_S = 0.1

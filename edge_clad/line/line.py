@@ -13,9 +13,9 @@ from typing import Any
 
 from edge_clad.errors import BusyError, CameraError, EdgeCladError
 from edge_clad.imaging.files import Pixels
-from edge_clad.inference.inspection import Inspection
-from edge_clad.sources.camera import Camera
-from edge_clad.sources.frames import Frame, FrameSource
+from edge_clad.line.sources.camera import Camera
+from edge_clad.line.sources.frames import Frame, FrameSource
+from edge_clad.results import Inspection
 from edge_clad.station import Station
 
 MAX_WAITING = 16

@@ -15,9 +15,9 @@ from pydantic import BaseModel
 from edge_clad.imaging.files import Pixels, encode_image, read_image
 from edge_clad.imaging.regions import Region
 from edge_clad.imaging.views import resize
-from edge_clad.inference.inspection import Inspection, Verdict
 from edge_clad.line.line import Line, Result
-from edge_clad.sources.frames import Frame
+from edge_clad.line.sources.frames import Frame
+from edge_clad.results import Inspection, Verdict
 
 IMAGE_BODY = {
     "requestBody": {

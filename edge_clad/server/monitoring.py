@@ -17,9 +17,9 @@ from prometheus_client.registry import Collector
 
 from edge_clad.errors import EdgeCladError
 from edge_clad.line.line import Line, Result
-from edge_clad.line.mqtt import Mqtt
-from edge_clad.line.recorder import Recorder
-from edge_clad.sources.camera import Camera
+from edge_clad.line.outputs.mqtt import Mqtt
+from edge_clad.line.outputs.recorder import Recorder
+from edge_clad.line.sources.camera import Camera
 
 _LATENCY_BUCKETS_S = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10)
 

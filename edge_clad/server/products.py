@@ -6,11 +6,11 @@ from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import ConfigDict
 
-from edge_clad.configs import Frozen
 from edge_clad.line.jobs import Jobs
 from edge_clad.line.line import Line
-from edge_clad.reports import Status
+from edge_clad.results import Status
 from edge_clad.server.inspecting import IMAGE_BODY
+from edge_clad.settings import Frozen
 from edge_clad.storage.database import reading
 
 

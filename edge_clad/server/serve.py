@@ -15,13 +15,13 @@ import uvicorn
 from edge_clad.errors import EdgeCladError
 from edge_clad.line.jobs import Jobs
 from edge_clad.line.line import Line
-from edge_clad.line.mqtt import Mqtt
-from edge_clad.line.recorder import Recorder
+from edge_clad.line.outputs.mqtt import Mqtt
+from edge_clad.line.outputs.recorder import Recorder
+from edge_clad.line.sources.camera import Camera
+from edge_clad.line.sources.opening import open_source
 from edge_clad.server.app import build_app
 from edge_clad.server.guard import is_loopback
 from edge_clad.server.monitoring import Monitor
-from edge_clad.sources.camera import Camera
-from edge_clad.sources.opening import open_source
 from edge_clad.station import Station
 from edge_clad.storage.log import ResultLog
 

@@ -8,9 +8,9 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
-from edge_clad.configs import Frozen
 from edge_clad.errors import EdgeCladError, StorageError
 from edge_clad.replay.samples import Role, Sample
+from edge_clad.settings import Frozen
 from edge_clad.storage.database import Reader, Writer, digest_of
 from edge_clad.storage.files import replacing
 from edge_clad.storage.manifest import Digest, Manifest

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from edge_clad.configs import Frozen
 from edge_clad.errors import BusyError, EdgeCladError, StorageError
 from edge_clad.replay.budget import allot
 from edge_clad.replay.samples import Sample
+from edge_clad.settings import Frozen
 from edge_clad.storage.manifest import Digest, Manifest
 from edge_clad.storage.migrations import FORMAT_VERSION, migrated
 

@@ -1,4 +1,4 @@
-"""Files that the user asked for, written whole or not at all."""
+"""Where a station lives, and files that the user asked for, written whole or not at all."""
 
 import os
 import secrets
@@ -7,7 +7,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+import platformdirs
+
 from edge_clad.errors import StorageError
+
+
+def find_home(home: str | os.PathLike[str] | None) -> Path:
+    """`home`, else `EDGE_CLAD_HOME`, else the user's data folder."""
+    folder = home or os.environ.get("EDGE_CLAD_HOME") or platformdirs.user_data_dir("edge-clad")
+    return Path(folder).expanduser().absolute()
 
 
 @contextmanager

@@ -1,26 +1,16 @@
 """Everything about a station but its bulk: models stand here as the SHA-256 of their blobs."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import TypeVar
+from collections.abc import Callable, Iterable
 
 from pydantic import ConfigDict, Field, PositiveFloat
 
-from edge_clad.configs import Frozen
-from edge_clad.errors import EdgeCladError
-from edge_clad.settings import DEFAULT_BUDGET_BYTES, Settings
+from edge_clad.errors import EdgeCladError, find_task
+from edge_clad.settings import DEFAULT_BUDGET_BYTES, Frozen, Settings
 
 Digest = str
 ReadBlob = Callable[[Digest], bytes]
-Found = TypeVar("Found")
 
 DEFAULT_FALSE_REJECTS = 0.01
-
-
-def find_task(name: str, tasks: Mapping[str, Found]) -> Found:
-    if name not in tasks:
-        known = ", ".join(map(repr, tasks)) or "none yet"
-        raise EdgeCladError(f"there is no task {name!r}: this station knows {known}")
-    return tasks[name]
 
 
 class Look(Frozen):

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 from edge_clad import EdgeCladError, ImageError
-from edge_clad.imaging.files import encode_image, list_images, photos_of, read_image
+from edge_clad.imaging.files import encode_image, read_image
+from edge_clad.imaging.folders import list_images, photos_of
 from tests.drawn import save, unseen
 
 RGB = unseen(1)[:200, :300]

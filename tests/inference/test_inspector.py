@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from edge_clad import ImageError
-from edge_clad.imaging.parts import DEFECTS
+from edge_clad.imaging.drawn import DEFECTS
 from edge_clad.inference.graphs import Network
 from tests.drawn import part, photos, unseen
 

@@ -13,8 +13,8 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
 
+from edge_clad.imaging.drawn import Part
 from edge_clad.imaging.files import Pixels
-from edge_clad.imaging.parts import Part
 from edge_clad.imaging.views import resize
 from edge_clad.inference.graphs import Encoder
 from edge_clad.inference.reference import MAX_FEATURE_ERROR, feature_error

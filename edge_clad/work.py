@@ -1,4 +1,4 @@
-"""Spread work on many images over the cores. OpenCV and ONNX Runtime release the GIL."""
+"""Long work: spread over the cores, with its progress reported. OpenCV and ONNX Runtime release the GIL."""
 
 import os
 from collections import deque
@@ -31,3 +31,17 @@ def ordered_map(work: Callable[[In], Out], items: Iterable[In], threads: int) ->
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+Progress = Callable[[str, int, int], None]
+"""Called with a stage's name, the steps done and the steps in all."""
+
+
+def silent(stage: str, done: int, total: int) -> None:
+    """The `Progress` that shows nothing."""
+
+
+def tracked(items: Iterable[In], stage: str, total: int, progress: Progress) -> Iterator[In]:
+    for done, item in enumerate(items, start=1):
+        yield item
+        progress(stage, done, total)

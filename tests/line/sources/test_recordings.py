@@ -8,8 +8,8 @@ from contextlib import closing
 
 import numpy as np
 
-from edge_clad.sources import folder
-from edge_clad.sources.folder import WatchedFolder
+from edge_clad.line.sources import folder
+from edge_clad.line.sources.folder import WatchedFolder
 from tests.drawn import photos, png, save, save_video, unseen
 
 

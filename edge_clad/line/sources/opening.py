@@ -16,12 +16,12 @@ import cv2
 from edge_clad.devices.profiles import Profile
 from edge_clad.errors import CameraError, EdgeCladError
 from edge_clad.imaging.files import encode_image, read_image
-from edge_clad.progress import Progress
-from edge_clad.sources.camera import Camera
-from edge_clad.sources.devices import Capture, PiCamera, Playback
-from edge_clad.sources.folder import WatchedFolder
-from edge_clad.sources.frames import FrameSource
-from edge_clad.sources.video import VideoFile
+from edge_clad.line.sources.camera import Camera
+from edge_clad.line.sources.devices import Capture, PiCamera, Playback
+from edge_clad.line.sources.folder import WatchedFolder
+from edge_clad.line.sources.frames import FrameSource
+from edge_clad.line.sources.video import VideoFile
+from edge_clad.work import Progress
 
 _STREAM_DELAY_MS = 500
 

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from edge_clad.errors import ImageError
-from edge_clad.imaging.files import is_image_name, read_image
-from edge_clad.sources.frames import Frame
+from edge_clad.imaging.files import read_image
+from edge_clad.imaging.folders import is_image_name
+from edge_clad.line.sources.frames import Frame
 
 _POLL_S = 0.05
 _QUIET_S = 0.2

@@ -11,7 +11,7 @@ from typing import Protocol
 
 from edge_clad.errors import CameraError
 from edge_clad.imaging.files import Pixels
-from edge_clad.sources.frames import Frame
+from edge_clad.line.sources.frames import Frame
 
 _TIMEOUT_S = 8.0
 _RETRY_S = 1.0

@@ -15,9 +15,9 @@ import pytest
 from edge_clad.devices.profiles import Profile
 from edge_clad.errors import CameraError, EdgeCladError
 from edge_clad.imaging.files import encode_image
-from edge_clad.sources import camera, devices
-from edge_clad.sources.camera import Camera
-from edge_clad.sources.opening import open_source
+from edge_clad.line.sources import camera, devices
+from edge_clad.line.sources.camera import Camera
+from edge_clad.line.sources.opening import open_source
 from tests.serving import eventually, free_port
 
 

@@ -7,8 +7,8 @@ from contextlib import closing
 import cv2
 
 from edge_clad.errors import CameraError
-from edge_clad.sources.devices import Capture
-from edge_clad.sources.frames import Frame
+from edge_clad.line.sources.devices import Capture
+from edge_clad.line.sources.frames import Frame
 
 # Some containers only estimate their number of frames.
 _LEAST_SHARE_READ = 0.95

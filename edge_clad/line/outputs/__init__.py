@@ -1,0 +1,1 @@
+"""Where the line's results go."""
