@@ -11,13 +11,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from edge_clad.detectors.pixels.pix2pix import to_pixels, to_tensor
 from edge_clad.imaging.files import Pixels
 from edge_clad.imaging.views import resize
 from edge_clad.learning.export import load_weights, save_weights
 from edge_clad.learning.loop import train
 from edge_clad.learning.memory import Recalled
 from edge_clad.learning.optimiser import Optimiser
-from edge_clad.learning.pixels.pix2pix import to_pixels, to_tensor
 from edge_clad.learning.workbench import Workbench
 from edge_clad.settings import PIX2PIX_SIDE_PX
 

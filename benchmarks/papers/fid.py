@@ -12,10 +12,10 @@ from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from torch import Tensor
 
+from edge_clad.detectors.pixels.pix2pix import to_tensor
 from edge_clad.imaging.files import Pixels
 from edge_clad.imaging.views import resize
 from edge_clad.learning.optimiser import fast_precision
-from edge_clad.learning.pixels.pix2pix import to_tensor
 
 _SIDE_PX = 299
 _BATCH = 4

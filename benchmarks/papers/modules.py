@@ -8,15 +8,15 @@ from torch import Tensor, nn
 
 from benchmarks.papers.autoencoders import GenerativeCodec, LatentCodec
 from benchmarks.papers.cells import INPAINTERS, Cell
+from edge_clad.detectors.pixels.detector import SIGMA_PX, export_network
+from edge_clad.detectors.pixels.pix2pix import Pix2Pix
+from edge_clad.detectors.pixels.scale import ScaleCodec
 from edge_clad.imaging.files import Pixels
 from edge_clad.inference.graphs import Encoder
 from edge_clad.learning.blur import blur
 from edge_clad.learning.detector import Detector
 from edge_clad.learning.memory import Recalled
 from edge_clad.learning.modules import Modules
-from edge_clad.learning.pixels.detector import SIGMA_PX, export_network
-from edge_clad.learning.pixels.pix2pix import Pix2Pix
-from edge_clad.learning.pixels.scale import ScaleCodec
 from edge_clad.learning.workbench import Workbench
 from edge_clad.replay.codecs import Codec, ThumbnailCodec
 from edge_clad.settings import PIX2PIX_SIDE_PX

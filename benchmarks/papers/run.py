@@ -19,6 +19,8 @@ from benchmarks.papers.fid import frechet_distance, inception_features
 from benchmarks.papers.modules import CellModules, open_network
 from benchmarks.papers.sizes import Size
 from edge_clad import BudgetError, Station
+from edge_clad.detectors.pixels.detector import Inspecting
+from edge_clad.detectors.pixels.pix2pix import Pix2Pix, to_pixels, to_tensor
 from edge_clad.evaluation.datasets import labelled_photos
 from edge_clad.evaluation.evaluate import Scores, score_product
 from edge_clad.evaluation.metrics import forgetting
@@ -26,8 +28,6 @@ from edge_clad.imaging.files import Pixels
 from edge_clad.imaging.folders import list_images
 from edge_clad.learning.export import load_weights
 from edge_clad.learning.order import Order
-from edge_clad.learning.pixels.detector import Inspecting
-from edge_clad.learning.pixels.pix2pix import Pix2Pix, to_pixels, to_tensor
 from edge_clad.learning.update import learn_product
 from edge_clad.learning.workbench import Workbench
 from edge_clad.replay.codecs import Codec

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
+from edge_clad.detectors.features.detector import FeatureDetector
+from edge_clad.detectors.pixels.detector import PixelDetector
+from edge_clad.detectors.pixels.scale import ScaleCodec
 from edge_clad.inference.graphs import Encoder
 from edge_clad.learning.detector import Detector
-from edge_clad.learning.features.detector import FeatureDetector
-from edge_clad.learning.pixels.detector import PixelDetector
-from edge_clad.learning.pixels.scale import ScaleCodec
 from edge_clad.learning.workbench import Workbench
 from edge_clad.replay.codecs import Codec, plain_codec
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from edge_clad.detectors.features.encoder_graph import build_encoders
+from edge_clad.detectors.pixels.detector import build_pixel_encoder
 from edge_clad.errors import EdgeCladError
 from edge_clad.imaging.files import Pixels, read_image
 from edge_clad.imaging.masks import decode_watched
@@ -11,13 +13,11 @@ from edge_clad.imaging.views import tile_windows
 from edge_clad.inference.graphs import Encoder
 from edge_clad.inference.referencing import add_reference, with_reference_scores
 from edge_clad.learning.calibration import Calibrator
-from edge_clad.learning.features.encoder_graph import build_encoders
 from edge_clad.learning.memory import LearningCodec, Memory
 from edge_clad.learning.modules import Modules
 from edge_clad.learning.order import Order
 from edge_clad.learning.outliers import find_outliers
 from edge_clad.learning.photos import Batch, Photo, read_photos, split
-from edge_clad.learning.pixels.detector import build_pixel_encoder
 from edge_clad.learning.strategies import by_merit, curriculum
 from edge_clad.learning.workbench import Workbench
 from edge_clad.settings import PATCH_PX, Settings

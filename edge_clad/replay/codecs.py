@@ -54,7 +54,7 @@ class WebpCodec:
 
 
 class ThumbnailCodec:
-    """The half of SCALE that needs no network. `learning.pixels.scale` adds the other."""
+    """The half of SCALE that needs no network. `detectors.pixels.scale` adds the other."""
 
     def __init__(self, thumbnail_px: int) -> None:
         self._side_px = thumbnail_px

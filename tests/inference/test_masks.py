@@ -5,9 +5,9 @@ import pytest
 from PIL import Image
 
 from edge_clad import ImageError
+from edge_clad.detectors.features.detector import FeatureDetector
 from edge_clad.imaging.masks import encode_ignored, read_marks
 from edge_clad.inference.graphs import Encoded, load_adapter
-from edge_clad.learning.features.detector import FeatureDetector
 from edge_clad.learning.workbench import Workbench
 from edge_clad.settings import Settings
 from tests.drawn import TINY, corner_mask, labelled, photos, unseen

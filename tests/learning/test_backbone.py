@@ -8,11 +8,11 @@ from huggingface_hub import hf_hub_download
 from transformers import AutoModel
 
 from edge_clad import EdgeCladError, Station
+from edge_clad.detectors.features import backbone, encoder_graph
+from edge_clad.detectors.features.backbone import Backbone
 from edge_clad.imaging.views import resize
 from edge_clad.inference.graphs import Encoder
 from edge_clad.learning.export import require_parity
-from edge_clad.learning.features import backbone, encoder_graph
-from edge_clad.learning.features.backbone import Backbone
 from edge_clad.settings import DEFAULT_BACKBONE
 from edge_clad.storage.database import reading
 from tests.drawn import TINY, photos, unseen

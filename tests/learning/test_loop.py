@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from edge_clad.detectors.pixels.detector import CELLS_PX, gradient_distance, grid_masks
+from edge_clad.detectors.pixels.pix2pix import Generator
+from edge_clad.detectors.pixels.scale import ScaleCodec
 from edge_clad.imaging.views import resize
 from edge_clad.learning.loop import train
 from edge_clad.learning.memory import Recalled
 from edge_clad.learning.photos import read_photos, split
-from edge_clad.learning.pixels.detector import CELLS_PX, gradient_distance, grid_masks
-from edge_clad.learning.pixels.pix2pix import Generator
-from edge_clad.learning.pixels.scale import ScaleCodec
 from edge_clad.learning.workbench import Workbench
 from edge_clad.replay.codecs import ThumbnailCodec
 from edge_clad.settings import Settings

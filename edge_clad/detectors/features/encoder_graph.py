@@ -13,13 +13,13 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
 
+from edge_clad.detectors.features.backbone import EPSILON, Affine, Backbone, Block
 from edge_clad.imaging.drawn import Part
 from edge_clad.imaging.files import Pixels
 from edge_clad.imaging.views import resize
 from edge_clad.inference.graphs import Encoder
 from edge_clad.inference.reference import MAX_FEATURE_ERROR, feature_error
 from edge_clad.learning.export import IR_VERSION, OPSET, require_parity
-from edge_clad.learning.features.backbone import EPSILON, Affine, Backbone, Block
 from edge_clad.learning.workbench import Workbench, release_memory
 from edge_clad.settings import PATCH_PX
 

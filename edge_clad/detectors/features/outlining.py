@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from edge_clad.learning.features.networks import MAP_CELLS, Adapter, Outliner
+from edge_clad.detectors.features.networks import MAP_CELLS, Adapter, Outliner
 from edge_clad.learning.loop import train
 from edge_clad.learning.optimiser import Optimiser, fast_precision
 from edge_clad.learning.workbench import Workbench

@@ -10,12 +10,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from edge_clad.detectors.pixels.pix2pix import Generator, Pix2Pix, to_tensor
 from edge_clad.imaging.files import Pixels
 from edge_clad.inference.graphs import Encoder, Network
 from edge_clad.learning.blur import blur
 from edge_clad.learning.export import export_graph, load_weights, require_parity, save_weights
 from edge_clad.learning.loop import train
-from edge_clad.learning.pixels.pix2pix import Generator, Pix2Pix, to_tensor
 from edge_clad.learning.workbench import Workbench
 from edge_clad.settings import PIX2PIX_SIDE_PX
 

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
+from edge_clad.detectors.pixels.pix2pix import Pix2Pix, to_pixels, to_tensor
 from edge_clad.imaging.files import Pixels
 from edge_clad.imaging.views import resize
 from edge_clad.learning.export import load_weights, save_weights
 from edge_clad.learning.loop import train
 from edge_clad.learning.memory import Recalled
-from edge_clad.learning.pixels.pix2pix import Pix2Pix, to_pixels, to_tensor
 from edge_clad.learning.workbench import Workbench
 from edge_clad.replay.codecs import ThumbnailCodec
 from edge_clad.settings import PIX2PIX_SIDE_PX

@@ -9,14 +9,14 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from edge_clad.detectors.features.inpainting import train_inpainter
+from edge_clad.detectors.features.networks import MAP_CELLS, Adapter, Inpainter, Inspecting
+from edge_clad.detectors.features.outlining import Drawn, train_outliner
 from edge_clad.imaging.damage import Rng, damage, jitter
 from edge_clad.imaging.files import Pixels
 from edge_clad.imaging.views import resize
 from edge_clad.inference.graphs import Encoder, Network, load_adapter
 from edge_clad.learning.export import export_graph, load_weights, require_parity, save_weights
-from edge_clad.learning.features.inpainting import train_inpainter
-from edge_clad.learning.features.networks import MAP_CELLS, Adapter, Inpainter, Inspecting
-from edge_clad.learning.features.outlining import Drawn, train_outliner
 from edge_clad.learning.workbench import Workbench
 
 _PREFIX = "adapter."
