@@ -1,69 +1,144 @@
-"""A live camera. Its frames are drained all the time, so that the one handed out was taken after it was asked for."""
+"""A live camera. A thread drains it all the time, so that no frame grows old in a driver's buffer."""
 
+import itertools
 import math
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent import futures
 from contextlib import closing
-from typing import Protocol
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from edge_clad.errors import CameraError
-from edge_clad.imaging.files import Pixels
+from edge_clad.imaging.files import Pixels, read_image
 from edge_clad.line.sources.frames import Frame
 
 _TIMEOUT_S = 8.0
+"""How long a trigger waits, which must allow for a camera that is still connecting."""
+_STALL_S = 3.0
+"""A camera that gives no new picture for so long has a fault."""
 _RETRY_S = 1.0
+_CHECK_S = 0.5
+"""Pictures cost time to decode. While nobody wants them, two in a row are compared only this often."""
+
+
+class Arrival(NamedTuple):
+    taken_at: float
+    """On the clock of `time.monotonic`: the device's own timestamp if it has one, else the time of arrival."""
+    is_new: bool = False
+    """True if the device vouches that this is no repeat. Otherwise the picture must differ from the one before,
+    as a live sensor's noise makes it do."""
 
 
 class Device(Protocol):
-    """An open connection. Each call may raise `CameraError`."""
+    """An open connection. Each call may raise `CameraError`, after which it is closed and opened again."""
 
-    def advance(self) -> None:
-        """Wait for the next frame."""
+    def advance(self) -> Arrival:
+        """Wait for the next frame, for a limited time."""
         ...
 
-    def picture(self) -> Pixels: ...
+    def picture(self) -> Pixels | None:
+        """That frame's picture, or None if it is damaged."""
+        ...
 
     def close(self) -> None: ...
 
 
+@dataclass(eq=False)
+class _Reader:
+    waiting: deque[Frame]
+    after: float = -math.inf
+    """For a trigger: it takes the first frame whose exposure began after this time, and no other."""
+    until: float = math.inf
+    """Past this time, the reader is taken to be busy with something else, and gets no frames."""
+    skipped: int = 0
+
+
 class Camera:
-    def __init__(self, name: str, connect: Callable[[], Device], delay_s: float) -> None:
-        """`delay_s` is how long a frame may be on its way here."""
-        self.name, self._connect, self._delay_s = name, connect, delay_s
-        self.problem: str | None = None
-        self._waiting: dict[futures.Future[Pixels], float] = {}
-        self._lock, self._closed = threading.Lock(), threading.Event()
-        self._reader = threading.Thread(target=self._stay_connected, daemon=True)
-        self._reader.start()
+    def __init__(self, name: str, connect: Callable[[], Device], delay_s: float = 0, margin_s: float = 0) -> None:
+        """`delay_s` is how late frames are known to be. A trigger allows `margin_s` more, for what is not known."""
+        self.name, self._connect, self._delay_s, self._margin_s = name, connect, delay_s, margin_s
+        self._fault: str | None = None
+        self._live_at, self._has_been_live = time.monotonic(), False
+        self._readers: set[_Reader] = set()
+        self._changed, self._closed = threading.Condition(), threading.Event()
+        self._thread = threading.Thread(target=self._stay_connected, name="camera", daemon=True)
+        self._thread.start()
+
+    @property
+    def problem(self) -> str | None:
+        # A driver that hangs reports nothing, so silence counts as well.
+        limit_s = _STALL_S if self._has_been_live else _TIMEOUT_S
+        is_silent = time.monotonic() - self._live_at > limit_s
+        return self._fault or (f"{self.name} gave no frame in {limit_s:.0f} s" if is_silent else None)
+
+    @property
+    def is_ready(self) -> bool:
+        return self._has_been_live and not self.problem
+
+    def trigger(self) -> Callable[[], Frame]:
+        """Ask for a frame whose exposure begins after this call. Calling the answer waits for it."""
+        return self._ask(time.monotonic() + self._delay_s + self._margin_s)
 
     def grab(self) -> Pixels:
-        """A frame whose exposure began after this call."""
-        frame: futures.Future[Pixels] = futures.Future()
-        with self._lock:
-            if self.problem:
-                raise CameraError(self.problem)
-            self._waiting[frame] = time.monotonic() + self._delay_s
-        if not futures.wait([frame], self._delay_s + _TIMEOUT_S).done:
-            self._fail(f"gave no frame in {_TIMEOUT_S:.0f} s")
-        return frame.result()
+        return _picture_of(self.trigger()())
 
-    def frames(self) -> Iterator[Frame]:
-        count = 0
-        while not self._closed.is_set():
-            name = f"{self.name}#{(count := count + 1)}"
-            try:
-                yield Frame(name, self.grab())
-            except CameraError as error:
-                yield Frame(name, None, str(error))
-                self._closed.wait(_RETRY_S)
+    def snapshot(self) -> Pixels:
+        """The next picture to arrive, for a person to look at. Raises `CameraError`."""
+        return _picture_of(self._ask(-math.inf)())
+
+    def frames(self, backlog: int = 1) -> Iterator[Frame]:
+        reader = _Reader(deque(maxlen=backlog))
+        try:
+            for number in itertools.count(1):
+                frame = self._next(reader)
+                if frame is None:
+                    return
+                if backlog == 1:
+                    reader.until = time.monotonic() + _CHECK_S
+                yield frame._replace(name=f"{self.name}#{number}")
+        finally:
+            with self._changed:
+                self._readers.discard(reader)
 
     def close(self) -> None:
         self._closed.set()
         self._fail("is closed")
-        self._reader.join(_TIMEOUT_S)
+        self._thread.join(_TIMEOUT_S)
+
+    def _ask(self, after: float) -> Callable[[], Frame]:
+        deadline = max(after, time.monotonic()) + _TIMEOUT_S
+        reader = _Reader(deque(maxlen=1), after, until=deadline)
+        with self._changed:
+            if problem := self.problem:
+                return lambda: Frame(self.name, None, problem)
+            self._readers.add(reader)
+
+        def wait() -> Frame:
+            with self._changed:
+                self._changed.wait_for(lambda: reader.waiting, deadline - time.monotonic())
+                self._readers.discard(reader)
+            late = Frame(self.name, None, f"{self.name} gave no frame in {_TIMEOUT_S:.0f} s")
+            return reader.waiting[0] if reader.waiting else late
+
+        return wait
+
+    def _next(self, reader: _Reader) -> Frame | None:
+        with self._changed:
+            if time.monotonic() > reader.until:
+                reader.waiting.clear()
+            reader.until = math.inf
+            self._readers.add(reader)
+            while not self._changed.wait_for(lambda: reader.waiting or self._closed.is_set(), 1.5 * _RETRY_S):
+                if problem := self.problem:
+                    return Frame(self.name, None, problem)
+            if self._closed.is_set():
+                return None
+            frame, reader.skipped = reader.waiting.popleft()._replace(skipped=reader.skipped), 0
+            return frame
 
     def _stay_connected(self) -> None:
         while not self._closed.is_set():
@@ -78,22 +153,47 @@ class Camera:
 
     def _drain(self, device: Device) -> None:
         # A sensor exposes one frame while it sends the one before, so a frame is as new as the arrival two back.
-        arrivals = deque([-math.inf] * 3, maxlen=3)
+        taken = deque([-math.inf] * 3, maxlen=3)
+        previous: Pixels | None = None
+        connected_at = time.monotonic()
         while not self._closed.is_set():
-            device.advance()
-            arrivals.append(time.monotonic())
-            with self._lock:
-                self.problem = self.problem if self._closed.is_set() else None
-                due = [frame for frame, after in self._waiting.items() if after <= arrivals[0]]
-            if due:
-                picture = device.picture()
-                with self._lock:
-                    for frame in due:
-                        if self._waiting.pop(frame, None):
-                            frame.set_result(picture)
+            arrival, now = device.advance(), time.monotonic()
+            with self._changed:
+                readers = [each for each in self._readers if each.after <= now <= each.until]
+            is_due = now - self._live_at > _CHECK_S or not self.is_ready
+            if not (readers or is_due):
+                previous = None
+                continue
+            picture = device.picture()
+            is_new = arrival.is_new or not (picture is None or previous is None or np.array_equal(picture, previous))
+            is_first = picture is not None and previous is None
+            if is_new or is_first:
+                taken.append(arrival.taken_at)
+            if picture is not None and is_new:
+                frame = Frame(self.name, picture, exposed_at=arrival.taken_at - self._delay_s)
+                self._hand_out(frame, [each for each in readers if each.after <= taken[0]])
+            elif not is_first and now - max(self._live_at, connected_at) > _STALL_S:
+                raise CameraError("gives only damaged frames" if picture is None else "is frozen: its picture repeats")
+            previous = previous if picture is None else picture
 
     def _fail(self, cause: str) -> None:
-        with self._lock:
-            self.problem = f"{self.name} {cause}"
-            while self._waiting:
-                self._waiting.popitem()[0].set_exception(CameraError(self.problem))
+        with self._changed:
+            self._hand_out(Frame(self.name, None, f"{self.name} {cause}"), list(self._readers))
+
+    def _hand_out(self, frame: Frame, readers: list[_Reader]) -> None:
+        with self._changed:
+            self._fault = f"{self.name} is closed" if self._closed.is_set() else frame.error
+            if not frame.error:
+                self._live_at, self._has_been_live = time.monotonic(), True
+            for reader in self._readers.intersection(readers):
+                reader.skipped += len(reader.waiting) == reader.waiting.maxlen
+                reader.waiting.append(frame)
+                if reader.after > -math.inf:
+                    self._readers.remove(reader)
+            self._changed.notify_all()
+
+
+def _picture_of(frame: Frame) -> Pixels:
+    if frame.image is None:
+        raise CameraError(frame.error)
+    return read_image(frame.image)

@@ -20,14 +20,21 @@ _GIVE_UP_S = 10.0
 _Stamp = tuple[int, int]
 
 
+def open_folder(address: str, profile: object) -> "WatchedFolder | None":
+    return WatchedFolder(address) if os.path.isdir(address) else None
+
+
 class WatchedFolder:
     """Gives each image that appears or changes after it was opened, in the order of writing."""
+
+    problem = None
+    is_ready = True
 
     def __init__(self, path: str) -> None:
         self.name, self._closed = path, threading.Event()
         self._done = self._stamps()
 
-    def frames(self) -> Iterator[Frame]:
+    def frames(self, backlog: int = 1) -> Iterator[Frame]:
         first_seen: dict[tuple[str, _Stamp], float] = {}
         while not self._closed.is_set():
             started = time.monotonic()

@@ -1,28 +1,24 @@
-"""No camera is attached. V4L2's buffering and picamera2 are played by stand-ins, and a network camera by a server."""
+"""What every camera does, whatever its device. A sensor and its driver are played by a stand-in."""
 
+import itertools
 import queue
-import sys
 import threading
 import time
 from contextlib import closing, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from importlib.machinery import ModuleSpec
-from unittest import mock
 
 import numpy as np
 import pytest
 
 from edge_clad.devices.profiles import Profile
 from edge_clad.errors import CameraError, EdgeCladError
-from edge_clad.imaging.files import encode_image
-from edge_clad.line.sources import camera, devices
-from edge_clad.line.sources.camera import Camera
+from edge_clad.line.sources import camera
+from edge_clad.line.sources.camera import Arrival, Camera
 from edge_clad.line.sources.opening import open_source
-from tests.serving import eventually, free_port
+from tests.serving import eventually
 
 
 class Buffered:
-    """A sensor that stamps each frame with the start of its exposure, behind a driver that keeps the oldest four."""
+    """A sensor whose picture is the time at which its exposure began, behind a driver that keeps the oldest four."""
 
     def __init__(self):
         self._buffers, self._closed = queue.Queue(4), threading.Event()
@@ -35,79 +31,100 @@ class Buffered:
 
     def advance(self):
         self._frame = self._buffers.get()
+        return Arrival(time.monotonic())
 
     def picture(self):
-        return self._frame
+        return np.array(self._frame)
 
     def close(self):
         self._closed.set()
 
 
-def test_a_frame_is_never_older_than_its_trigger():
-    with closing(Camera("camera", Buffered, 0)) as source:
-        for pause_s in (0, 0.2, 0, 0.01, 0.2):
-            time.sleep(pause_s)
-            assert time.monotonic() <= source.grab()
+class Stepped:
+    """It gives the levels that a test feeds it, and None as a damaged frame."""
 
+    def __init__(self):
+        self.levels = queue.Queue()
 
-def test_a_camera_that_hangs_gives_an_error(monkeypatch):
-    monkeypatch.setattr(camera, "_TIMEOUT_S", 0.1)
-    source = Camera("camera", lambda: mock.Mock(advance=lambda: time.sleep(1)), 0)
-    with closing(source), pytest.raises(CameraError, match="no frame"):
-        source.grab()
+    def feed(self, *levels):
+        for level in levels:
+            self.levels.put(level)
 
+    def advance(self):
+        self._level = self.levels.get()
+        return Arrival(time.monotonic())
 
-class NetworkCamera(ThreadingHTTPServer):
-    """Motion JPEG over HTTP, on loopback."""
-
-    def __init__(self, port, level):
-        frame = encode_image(np.full((48, 64, 3), (level, 0, 0), np.uint8), ".jpg")
-        stopped = self.stopped = threading.Event()
-
-        class Stream(BaseHTTPRequestHandler):
-            def do_GET(self):
-                self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: multipart/x-mixed-replace; boundary=f\r\n\r\n")
-                with suppress(OSError):
-                    while not stopped.wait(0.005):
-                        head = b"--f\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(frame)
-                        self.wfile.write(head + frame + b"\r\n")
-
-        super().__init__(("127.0.0.1", port), Stream)
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+    def picture(self):
+        return None if self._level is None else np.full((8, 8, 3), self._level, np.uint8)
 
     def close(self):
-        self.stopped.set()
-        self.shutdown()
-        self.server_close()
+        pass
 
 
-def test_a_lost_network_camera_gives_errors_and_comes_back_and_its_password_never_shows(capfd):
-    port = free_port()
-    address = f"http://admin:hunter2@127.0.0.1:{port}/live?pwd=hunter2"
-    with closing(source := open_source(address, Profile(camera_delay_ms=20))):
-        frames = source.frames()
-        for level in (100, 50):
-            lost = eventually(lambda: (frame := next(frames)).error and frame)
-            with closing(NetworkCamera(port, level)):
-                found = eventually(lambda: not (frame := next(frames)).error and frame)
-            assert lost.image is None and found.image[0, 0, 0] == pytest.approx(level, abs=4)
-    assert "hunter2" not in f"{source.name} {lost} {found.name} {capfd.readouterr()}"
+class Scene(Stepped):
+    """It runs by itself, and repeats its picture while `step` is 0."""
+
+    step, _level = 1, 0
+
+    def advance(self):
+        time.sleep(0.005)
+        self._level = None if self.step is None else ((self._level or 0) + self.step) % 256
+        return Arrival(time.monotonic())
 
 
-def test_picamera2_is_locked_flushed_and_turned_into_rgb(monkeypatch):
-    module = mock.Mock(__spec__=ModuleSpec("picamera2", None))
-    played = module.Picamera2.return_value
-    played.capture_metadata = lambda: time.sleep(0.01) or {"ExposureTime": 8, "AnalogueGain": 2, "ColourGains": (1, 2)}
-    played.capture_request.return_value.make_array.return_value = np.full((8, 8, 3), (1, 2, 3), np.uint8)
-    monkeypatch.setitem(sys.modules, "picamera2", module)
-    monkeypatch.setattr(devices, "_SETTLE_S", 0)
-    with closing(open_source("camera", Profile(camera="picamera2:1", camera_controls={"ExposureTime": 5}))) as source:
-        assert source.grab()[0, 0].tolist() == [3, 2, 1]
-    module.Picamera2.assert_called_once_with(1)
-    played.capture_request.assert_called_once_with(flush=True)
-    played.set_controls.assert_called_once_with(
-        {"AeEnable": False, "ExposureTime": 5, "AnalogueGain": 2, "ColourGains": (1, 2)}
-    )
+def test_a_frame_is_never_older_than_its_trigger():
+    with closing(Camera("camera", Buffered)) as source:
+        for pause_s in (0, 0.2, 0, 0.01, 0.2):
+            time.sleep(pause_s)
+            assert time.monotonic() <= source.trigger()().image
+
+
+def test_free_running_frames_do_not_wait_as_a_trigger_does_and_carry_their_time():
+    with closing(Camera("camera", Scene, delay_s=1000)) as source:
+        frames = list(itertools.islice(source.frames(), 3))
+        assert source.snapshot().shape == (8, 8, 3) and source.is_ready
+    assert [(frame.name, frame.error) for frame in frames] == [(f"camera#{n}", None) for n in (1, 2, 3)]
+    assert frames[0].exposed_at < frames[1].exposed_at < frames[2].exposed_at < time.monotonic() - 1000
+
+
+def test_a_backlog_keeps_frames_in_order_skips_repeats_and_counts_what_it_drops(monkeypatch):
+    monkeypatch.setattr(camera, "_STALL_S", 1000)
+    device = Stepped()
+    with closing(Camera("camera", lambda: device)) as source:
+        frames = source.frames(backlog=3)
+        threading.Thread(target=lambda: eventually(lambda: source._readers) and device.feed(0, 1)).start()
+        assert next(frames).image[0, 0, 0] == 1
+        device.feed(2, 3, 4, 4, None, 5, 5, 6, 6)
+        eventually(device.levels.empty)
+        assert [(each.image[0, 0, 0], each.skipped) for each in itertools.islice(frames, 3)] == [(4, 2), (5, 0), (6, 0)]
+        threading.Timer(0.1, device.feed, [7]).start()
+
+
+@pytest.mark.parametrize(("step", "words"), [(0, "is frozen"), (None, "only damaged frames")])
+def test_a_camera_with_no_new_picture_gives_none_and_is_unhealthy_until_it_recovers(monkeypatch, step, words):
+    monkeypatch.setattr(camera, "_STALL_S", 0.3)
+    monkeypatch.setattr(camera, "_CHECK_S", 0.02)
+    monkeypatch.setattr(camera, "_RETRY_S", 0.02)
+    scene = Scene()
+    with closing(Camera("camera", lambda: scene)) as source:
+        eventually(lambda: source.is_ready)
+        scene.step = step
+        assert source.trigger()().image is None
+        eventually(lambda: words in (source.problem or ""))
+        for frame in itertools.islice(source.frames(), 3):
+            assert words in frame.error and not source.is_ready
+        scene.step = 1
+        eventually(lambda: source.trigger()().image is not None)
+
+
+def test_a_camera_that_hangs_is_unhealthy_without_being_asked(monkeypatch):
+    monkeypatch.setattr(camera, "_TIMEOUT_S", 0.1)
+    with closing(Camera("camera", Stepped)) as source:
+        assert not source.is_ready
+        eventually(lambda: source.problem)
+        assert "no frame" in source.trigger()().error
+        with pytest.raises(CameraError, match="no frame"):
+            source.snapshot()
 
 
 @pytest.mark.parametrize(
