@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -24,6 +25,7 @@ class Profile(Frozen):
 
     name: str = "pc"
     model: str | None = None
+    station_name: Annotated[str, Field(min_length=1, max_length=200)] = Field(default_factory=socket.gethostname)
     threads: PositiveInt | None = None
     providers: Annotated[tuple[Provider, ...], Field(min_length=1)] = ("cpu",)
     precision: Precision = "int8"
@@ -32,6 +34,7 @@ class Profile(Frozen):
     ram_budget: Bytes | None = None
     replay_budget: Bytes | None = None
     log_budget: Annotated[Bytes, Field(ge=100_000)] = 200_000_000
+    history_budget: Annotated[Bytes, Field(ge=1_000_000)] = 1_000_000_000
     latency_budget_ms: PositiveFloat | None = None
     max_temperature_c: Annotated[float, Field(ge=40, le=120)] | None = None
     # Addresses may hold passwords, so they are never shown.

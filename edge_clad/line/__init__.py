@@ -1,1 +1,1 @@
-"""A running station: frames in, results out to the log and MQTT, and learning in the background."""
+"""A running station: frames in from its sources, results out to its outputs, and learning in the background."""

@@ -1,132 +1,170 @@
-"""Inspect frames one at a time, from wherever they come, and tell everyone who listens."""
+"""The one way from a frame to a result, whoever asked for it, and on to every output."""
 
 import itertools
 import logging
 import threading
 import time
-from collections import deque
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime, timezone
-from typing import Any
 
 from edge_clad.errors import BusyError, CameraError, EdgeCladError
-from edge_clad.imaging.files import Pixels
+from edge_clad.line.outputs import Output
+from edge_clad.line.result import Origin, RecentResults, Request, Result, timestamp
 from edge_clad.line.sources.camera import Camera
 from edge_clad.line.sources.frames import Frame, FrameSource
+from edge_clad.line.state import Counts, Expected, LineState
+from edge_clad.line.supervision import Supervisor
 from edge_clad.results import Inspection
 from edge_clad.station import Station
 
 MAX_WAITING = 16
-_RECENT_RESULTS = 50
-_RECENT_BYTES = 48 * 2**20
+"""Of each origin, so that a flood of uploads cannot take a trigger's place."""
+_NO_CAMERA = "this station has no camera: start it with --source"
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Result:
-    id: int
-    time: str
-    inspection: Inspection
-    image: Pixels | bytes | None
-    trigger: str | int | None
+class Shot:
+    """One view of a part."""
 
-    def as_dict(self) -> dict[str, Any]:
-        return self.inspection.as_dict() | {"map": None, "id": self.id, "time": self.time, "trigger": self.trigger}
+    camera: str | None
+    frame: Callable[[], Frame]
+    """Waits for the frame, if that is still on its way."""
 
-    @property
-    def image_bytes(self) -> int:
-        return 0 if self.image is None else memoryview(self.image).nbytes  # type: ignore[arg-type]
+    @classmethod
+    def of(cls, frame: Frame, camera: str | None = None) -> "Shot":
+        return cls(camera, lambda: frame)
 
 
 class Line:
-    def __init__(self, station: Station, source: FrameSource | None, task: str | None, after_id: int = 0) -> None:
-        """`task` is the product expected wherever a request names none."""
-        self.station, self.source, self.task = station, source, task
-        self.listeners: list[Callable[[Result], None]] = []
-        """Called in the order of the results. They must not block."""
-        self._worker, self._room = ThreadPoolExecutor(1), threading.Semaphore(MAX_WAITING)
-        self._recent: deque[Result] = deque(maxlen=_RECENT_RESULTS)
+    def __init__(
+        self, station: Station, sources: Mapping[str, FrameSource], state: LineState, hang_s: float, after_id: int
+    ) -> None:
+        self.station, self.sources, self.state = station, sources, state
+        self.cameras = {name: source for name, source in sources.items() if isinstance(source, Camera)}
+        self.outputs: list[Output] = []
+        self.recent, self.counts, self.started = RecentResults(), Counts(), timestamp(time.time())
+        self.waiting = Counter[Origin]()
+        """The requests whose results have not reached the outputs yet."""
+        self.closed, self._lock, self._worker = threading.Event(), threading.Lock(), ThreadPoolExecutor(1)
         # A board without a clock may wake up in the past.
         self._ids = itertools.count(max(time.time_ns() // 1000, after_id + 1))
-        self._lock, self._closed = threading.Lock(), threading.Event()
+        self.supervisor = Supervisor(self, hang_s)
 
-    @property
-    def camera(self) -> Camera:
-        if not isinstance(self.source, Camera):
-            raise CameraError("this station has no camera: start it with --source")
-        return self.source
+    def camera(self, name: str | None = None) -> Camera:
+        """The first, unless one is named."""
+        if not self.cameras:
+            raise CameraError(_NO_CAMERA)
+        if name is not None and name not in self.cameras:
+            raise EdgeCladError(f"there is no camera {name!r}: this line has {', '.join(self.cameras)}")
+        return self.cameras[name or next(iter(self.cameras))]
 
-    def submit(self, frame: Frame, task: str | None = None, trigger: str | int | None = None) -> Future[Result]:
+    def upload(self, frame: Frame, request: Request) -> Future[Result]:
         """Whatever goes wrong becomes a result with the verdict `error`. Only a full queue raises."""
-        if not self._room.acquire(blocking=False):
-            raise BusyError(f"{MAX_WAITING} frames are waiting already: send fewer at a time")
-        return self._worker.submit(self._inspect, frame, self.task if task is None else task, trigger)
+        self._require_room(request)
+        return self.submit([Shot.of(frame)], request)
 
-    def trigger(self, task: str | None = None, trigger: str | int | None = None) -> Result:
-        """Inspect a frame taken after this call."""
+    def trigger(self, request: Request) -> Future[Result]:
+        """Inspect frames that the cameras expose after this call, which returns at once and always gives a result."""
         try:
-            camera = self.camera
-            return self.submit(Frame(camera.name, camera.grab()), task, trigger).result()
+            self.camera()
+            self._require_room(request)
         except EdgeCladError as error:
-            return self.refuse(str(error), task, trigger)
+            return self.refuse(str(error), request)
+        return self.submit([Shot(name, camera.trigger()) for name, camera in self.cameras.items()], request)
 
-    def refuse(self, cause: str, task: str | None = None, trigger: str | int | None = None) -> Result:
-        """A part went by uninspected, which the line has to hear of."""
-        return self._record(Inspection("error", task=task or self.task, error=cause), None, trigger)
+    def refuse(self, cause: str, request: Request) -> Future[Result]:
+        """A part went by uninspected. It waits its turn, since a machine matches results to parts by their order."""
+        return self.submit([Shot.of(Frame(None, None, cause))], request)
 
-    def follow_source(self, interval_s: float) -> None:
-        """Inspect the source's frames until the line is closed."""
-        for frame in self.source.frames() if self.source else ():
-            if self._closed.is_set():
-                return
+    def follow(self, names: Sequence[str], interval_s: float = 0) -> None:
+        """Inspect these sources' frames, unasked and as views of one part, until the line is closed."""
+        for frames in zip(*(self.sources[name].frames() for name in names), strict=False):
             started = time.monotonic()
+            with suppress(BusyError):  # The line is closing.
+                self.submit(list(map(Shot.of, frames, names)), Request("unasked")).result()
+            if self.closed.wait(started + interval_s - time.monotonic()):
+                return
+
+    def submit(self, shots: Sequence[Shot], request: Request) -> Future[Result]:
+        """The part is judged as the line is set now, even if it has to wait."""
+        expected = Expected() if request.origin == "trial" else self.state.expected
+        tasks = [expected.task_at(shot.camera) if request.task is None else request.task for shot in shots]
+        request = replace(request, lot=expected.lot if request.lot is None else request.lot)
+        with self._lock:
             try:
-                self.submit(frame).result()
-            except BusyError as error:
-                self.refuse(f"{frame.name}: {error}")
-            self._closed.wait(started + interval_s - time.monotonic())
-
-    def responds(self) -> Future[None]:
-        """Done once the frames that now wait have been inspected."""
-        return self._worker.submit(lambda: None)
-
-    def recent(self) -> list[Result]:
-        """Newest first. The older ones have lost their images."""
-        with self._lock:
-            return list(self._recent)
-
-    def drop_recent(self, task: str) -> None:
-        with self._lock:
-            self._recent = deque((each for each in self._recent if each.inspection.task != task), _RECENT_RESULTS)
+                result = self._worker.submit(self._judge, shots, tasks, request)
+            except RuntimeError:
+                raise BusyError("the station is stopping") from None
+            self.waiting[request.origin] += 1
+        return result
 
     def close(self) -> None:
-        self._closed.set()
-        if self.source:
-            self.source.close()
+        """The parts that wait still get their results."""
+        self.closed.set()
         self._worker.shutdown()
 
-    def _inspect(self, frame: Frame, task: str | None, trigger: str | int | None) -> Result:
+    def _require_room(self, request: Request) -> None:
+        if self.waiting[request.origin] >= MAX_WAITING:
+            raise BusyError(f"{MAX_WAITING} frames are waiting already: send fewer at a time")
+
+    def _judge(self, shots: Sequence[Shot], tasks: Sequence[str | None], request: Request) -> Result:
+        with self.supervisor.timing():
+            views = [self._view(shot, task, request) for shot, task in zip(shots, tasks, strict=True)]
+            result = views[0]
+            if len(views) > 1:
+                result = replace(max(views, key=_severity), id=next(self._ids), time=views[-1].time, views=tuple(views))
+            if request.origin != "trial":
+                self._publish(result)
+        with self._lock:
+            self.waiting[request.origin] -= 1
+        return result
+
+    def _view(self, shot: Shot, task: str | None, request: Request) -> Result:
+        frame = shot.frame()
+        inspection = replace(self._inspect(frame, task), image=frame.name, serial=request.serial, lot=request.lot)
+        now = time.time()
+        return Result(
+            id=next(self._ids),
+            time=timestamp(now),
+            inspection=inspection,
+            image=None if inspection.error else frame.image,
+            trigger=request.trigger,
+            origin=request.origin,
+            camera=shot.camera,
+            exposed_at=frame.exposed_at,
+            exposed=None if frame.exposed_at is None else timestamp(now - time.monotonic() + frame.exposed_at),
+        )
+
+    def _inspect(self, frame: Frame, task: str | None) -> Inspection:
         try:
             if frame.image is None:
                 raise CameraError(frame.error)
-            inspection = replace(self.station.inspect(frame.image, task), image=frame.name)
+            return self.station.inspect(frame.image, task)
         except Exception as error:
             if not isinstance(error, EdgeCladError):
-                logging.getLogger(__name__).exception("an inspection failed")
-            inspection = Inspection("error", image=frame.name, task=task, error=str(error) or type(error).__name__)
-        finally:
-            self._room.release()
-        return self._record(inspection, None if inspection.error else frame.image, trigger)
+                _log.exception("an inspection failed")
+            return Inspection("error", task=task, error=str(error) or type(error).__name__)
 
-    def _record(self, inspection: Inspection, image: Pixels | bytes | None, trigger: str | int | None) -> Result:
-        with self._lock:
-            now = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
-            self._recent.appendleft(result := Result(next(self._ids), now, inspection, image, trigger))
-            held = itertools.accumulate([each.image_bytes for each in self._recent])
-            for index, size_bytes in enumerate(held):
-                if index and size_bytes > _RECENT_BYTES and (old := self._recent[index]).image is not None:
-                    self._recent[index] = replace(old, image=None, inspection=replace(old.inspection, coarse_map=None))
-            for listener in self.listeners:
-                listener(result)
-        return result
+    def _publish(self, result: Result) -> None:
+        self.recent.add(result)
+        if not result.counts:
+            return
+        self.counts.add(result.inspection.verdict)
+        for output in self.outputs:
+            try:
+                output.publish(result)
+            except Exception:  # The other outputs must still hear of this part.
+                _log.exception("%s failed", type(output).__name__)
+
+
+def _severity(view: Result) -> tuple[int, float]:
+    """A view that holds no part fails the part, but says less about it than any other that fails."""
+    inspection = view.inspection
+    rank = ("good", "empty", "unknown", "defect", "error").index(
+        "empty" if inspection.reason == "empty" else inspection.verdict
+    )
+    return rank, (inspection.score or 0) / (inspection.threshold or 1)

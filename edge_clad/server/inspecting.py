@@ -1,23 +1,21 @@
 """Endpoints that inspect, and that show what was inspected."""
 
 import asyncio
-import base64
-import io
-import json
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-import numpy as np
-from fastapi import APIRouter, HTTPException, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
+from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import Request as HttpRequest
 from pydantic import BaseModel
 
 from edge_clad.imaging.files import Pixels, encode_image, read_image
 from edge_clad.imaging.regions import Region
 from edge_clad.imaging.views import resize
-from edge_clad.line.line import Line, Result
+from edge_clad.line.line import Line
+from edge_clad.line.result import MAX_LABEL_LENGTH, MAX_RECENT, Origin, Passage, Request
 from edge_clad.line.sources.frames import Frame
-from edge_clad.results import Inspection, Verdict
+from edge_clad.results import InspectedPart, Verdict
+from edge_clad.server.answers import Answers
 
 IMAGE_BODY = {
     "requestBody": {
@@ -28,23 +26,39 @@ IMAGE_BODY = {
 _SCREEN_PX = 1280
 
 Expected = Annotated[str | None, Query(description="The product expected. Any other is never good.")]
+Label = Annotated[str | None, Query(max_length=MAX_LABEL_LENGTH, description="It comes back in the result.")]
 WithMap = Annotated[bool, Query(alias="map", description="Add the map, as a data URL of a float32 .npy.")]
 WithOverlay = Annotated[bool, Query(description="Add the overlay, as a data URL of a PNG.")]
+CameraName = Annotated[str | None, Query(description="Default: the first.")]
 
 
 class ResultObject(BaseModel):
-    """What `edge-clad inspect --json` prints, with an id, a time and the trigger's id."""
+    """What `edge-clad inspect --json` prints, and what the line knows of the part."""
 
     id: int
     time: str
     trigger: str | int | None
+    origin: Origin
+    uploaded: bool
+    counts: bool
+    camera: str | None
+    exposed: str | None
+    passage: Passage | None
+    views: list["ResultObject"]
     image: str | None
+    width: int
+    height: int
     task: str | None
     recognised: str | None
     verdict: Verdict
+    reason: str | None
     score: float | None
     threshold: float | None
     regions: list[Region]
+    parts: list[InspectedPart]
+    model: str | None
+    serial: str | None
+    lot: str | None
     latency_ms: float
     map: str | None
     overlay: str | None = None
@@ -52,72 +66,78 @@ class ResultObject(BaseModel):
 
 
 def inspecting_routes(line: Line) -> APIRouter:
-    router = APIRouter(tags=["inspecting"])
+    router, answer = APIRouter(tags=["inspecting"]), Answers()
 
     @router.post("/inspect", response_model=ResultObject, openapi_extra=IMAGE_BODY)
     async def inspect(
-        request: Request, task: Expected = None, with_map: WithMap = False, overlay: WithOverlay = False
+        http: HttpRequest,
+        task: Expected = None,
+        serial: Label = None,
+        lot: Label = None,
+        name: Annotated[str | None, Query(max_length=1000, description="It comes back as `image`.")] = None,
+        trial: Annotated[bool, Query(description="Answer only: record, count and publish nothing.")] = False,
+        with_map: WithMap = False,
+        overlay: WithOverlay = False,
     ) -> Response:
         """Inspect the image file that is the body. The verdict `error` comes with status 422."""
-        if request.headers.get("content-type", "").startswith("multipart/"):
+        if http.headers.get("content-type", "").startswith("multipart/"):
             raise HTTPException(415, "send the image file itself as the body, as curl's --data-binary does")
-        result = await asyncio.wrap_future(line.submit(Frame(None, await request.body()), task))
-        if with_map or overlay:
-            return await run_in_threadpool(_answer, result, with_map, overlay)
-        return _answer(result, False, False)
+        request = Request("trial" if trial else "upload", task, None, serial, lot)
+        result = await asyncio.wrap_future(line.upload(Frame(name, await http.body()), request))
+        return answer(result, with_map, overlay)
 
     @router.post("/trigger", response_model=ResultObject)
-    def trigger(
-        task: Expected = None, id: str | None = None, with_map: WithMap = False, overlay: WithOverlay = False
+    async def trigger(
+        http: HttpRequest,
+        task: Expected = None,
+        id: str | None = None,
+        serial: Label = None,
+        lot: Label = None,
+        with_map: WithMap = False,
+        overlay: WithOverlay = False,
     ) -> Response:
-        """Inspect a frame that the camera takes after this request. `id` comes back as `trigger`."""
-        return _answer(line.trigger(task, id), with_map, overlay)
+        """Inspect frames that the cameras take after this request. `id` comes back as `trigger`."""
+        if (await http.body()).strip() not in (b"", b"{}"):
+            raise HTTPException(400, "a trigger has no body: give task, id, serial and lot in the query")
+        result = await asyncio.wrap_future(line.trigger(Request("trigger", task, id, serial, lot)))
+        return answer(result, with_map, overlay)
 
     @router.get("/camera", response_class=Response)
-    def camera() -> Response:
-        """What the camera sees, as a JPEG for a screen. Nothing is inspected."""
-        return _jpeg(_for_screen(line.camera.grab()))
+    def camera(camera: CameraName = None, full: bool = False) -> Response:
+        """What a camera sees, as a JPEG for a screen or, with `full`, as a PNG to learn from. Nothing is inspected."""
+        pixels = line.camera(camera).snapshot()
+        return Response(encode_image(pixels, ".png"), media_type="image/png") if full else _jpeg(_shrunk(pixels))
 
     @router.get("/results")
-    def results() -> list[dict[str, Any]]:
-        """The most recent, newest first. Those with `has_image` can be shown and corrected."""
-        return [result.as_dict() | {"has_image": result.image is not None} for result in line.recent()]
+    def results(limit: Annotated[int, Query(ge=1)] = MAX_RECENT) -> list[dict[str, Any]]:
+        """The most recent, newest first. Those with `has_image` still have their picture in memory."""
+        line.supervisor.drop_forgotten()
+        return [each.as_dict() | {"has_image": each.image is not None} for each in line.recent.newest_first()[:limit]]
 
     @router.get("/results/{id}/{picture}", response_class=Response)
-    def result_picture(id: int, picture: Literal["image", "overlay"]) -> Response:
-        """As a JPEG for a screen."""
-        inspection, image = recent_image(line, id)
-        shown = _for_screen(read_image(image))
-        if picture == "overlay":
-            shown = replace(inspection, height=shown.shape[0], width=shown.shape[1]).overlay(shown)
+    def result_picture(
+        id: int,
+        picture: Literal["image", "overlay"],
+        px: Annotated[int, Query(ge=16, le=4096, description="The longer side, at most.")] = _SCREEN_PX,
+    ) -> Response:
+        """As a JPEG."""
+        shown = _shrunk(read_image(kept_image(line, id)), px)
+        if picture == "overlay" and (result := line.recent.find(id)):
+            shown = replace(result.inspection, height=shown.shape[0], width=shown.shape[1]).overlay(shown)
         return _jpeg(shown)
 
     return router
 
 
-def recent_image(line: Line, id: int) -> tuple[Inspection, Pixels | bytes]:
-    for result in line.recent():
-        if result.id == id and result.image is not None:
-            return result.inspection, result.image
-    raise HTTPException(404, f"the image of result {id} is no longer held")
+def kept_image(line: Line, id: int) -> Pixels | bytes:
+    line.supervisor.drop_forgotten()
+    if (result := line.recent.find(id)) and result.image is not None:
+        return result.image
+    raise HTTPException(404, f"the picture of result {id} is no longer kept")
 
 
-def _answer(result: Result, with_map: bool, with_overlay: bool) -> Response:
-    answer, inspection = result.as_dict(), replace(result.inspection)  # A copy, which takes its full-size map along.
-    if with_map and result.image is not None:
-        np.save(file := io.BytesIO(), inspection.anomaly_map)
-        answer["map"] = _data_url("application/octet-stream", file.getvalue())
-    if with_overlay and result.image is not None:
-        answer["overlay"] = _data_url("image/png", encode_image(inspection.overlay(result.image), ".png"))
-    return Response(json.dumps(answer), 422 if inspection.error else 200, media_type="application/json")
-
-
-def _data_url(media_type: str, data: bytes) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
-
-
-def _for_screen(image: Pixels) -> Pixels:
-    zoom = _SCREEN_PX / max(image.shape)
+def _shrunk(image: Pixels, longer_px: int = _SCREEN_PX) -> Pixels:
+    zoom = longer_px / max(image.shape)
     return image if zoom >= 1 else resize(image, *(max(8, round(side * zoom)) for side in image.shape[:2]))
 
 

@@ -51,7 +51,7 @@ def product_routes(line: Line, jobs: Jobs) -> APIRouter:
     def forget(task: str) -> Status:
         """Erase a product and its photos. This cannot be undone."""
         station.forget(task)
-        line.drop_recent(task)
+        line.supervisor.drop_forgotten()
         return station.status()
 
     @router.get("/products/scores")

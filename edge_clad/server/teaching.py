@@ -15,7 +15,7 @@ from edge_clad.line.jobs import Gather, Job, Jobs
 from edge_clad.line.line import Line
 from edge_clad.line.sources.camera import Camera
 from edge_clad.line.sources.opening import captured
-from edge_clad.server.inspecting import recent_image
+from edge_clad.server.inspecting import CameraName, kept_image
 from edge_clad.settings import Preset
 from edge_clad.teaching import MAX_TILES, check_name, require_learning
 from edge_clad.work import Progress
@@ -32,6 +32,7 @@ def teaching_routes(line: Line, jobs: Jobs) -> APIRouter:
         photos: Photos = None,
         frames: Annotated[int | None, Query(ge=1, le=1000, description="Take so many from the camera.")] = None,
         interval_s: Annotated[float, Query(ge=0, le=600, description="Between those frames.")] = 1.0,
+        camera: CameraName = None,
         preset: Preset | None = None,
         tiles: Annotated[int | None, Query(ge=1, le=MAX_TILES)] = None,
     ) -> Job:
@@ -41,7 +42,7 @@ def teaching_routes(line: Line, jobs: Jobs) -> APIRouter:
         if bool(photos) == bool(frames):
             raise HTTPException(400, "give either files named `photos`, or `frames`")
         jobs.require_idle()
-        gather = _uploaded(photos) if photos else _from_camera(line.camera, frames or 0, interval_s)
+        gather = _uploaded(photos) if photos else _from_camera(line.camera(camera), frames or 0, interval_s)
         return jobs.start("learn", task, gather, preset=preset, tiles=tiles)
 
     @router.post("/correct", status_code=202)
@@ -49,14 +50,14 @@ def teaching_routes(line: Line, jobs: Jobs) -> APIRouter:
         task: str,
         verdict: Annotated[Literal["good", "defect"], Query(alias="as")],
         photos: Photos = None,
-        result: Annotated[int | None, Query(description="The id of a recent result.")] = None,
+        result: Annotated[int | None, Query(description="The id of a result whose picture is kept.")] = None,
     ) -> Job:
         """Say what parts really were: those in the uploaded photos, or that of a recent result."""
         line.station.status(prove=False).task(task)
         if bool(photos) == (result is not None):
             raise HTTPException(400, "give either files named `photos`, or `result`")
         if result is not None:
-            _, image = recent_image(line, result)
+            image = kept_image(line, result)
             data = image if isinstance(image, bytes) else encode_image(image, ".png")
             photos = [UploadFile(io.BytesIO(data), filename=f"result {result}")]
         jobs.require_idle()

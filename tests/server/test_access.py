@@ -1,6 +1,9 @@
 import socket
 
-from edge_clad.server.guard import MAX_IMAGE_BYTES
+import pytest
+
+from edge_clad.errors import EdgeCladError
+from edge_clad.server.access import MAX_IMAGE_BYTES, Tokens
 
 TOKEN = "0123456789abcdef"
 
@@ -10,14 +13,36 @@ def test_another_address_needs_a_token_before_anything_listens(run):
     assert done.returncode == 2 and "EDGE_CLAD_TOKEN" in done.stderr
 
 
-def test_with_a_token_only_the_bare_page_is_open(toy, serve):
-    server = serve(EDGE_CLAD_TOKEN=TOKEN)
-    for path in ("/health", "/products", "/results", "/metrics", "/camera", "/openapi.json"):
+@pytest.mark.parametrize(
+    ("tokens", "words"),
+    [((None, TOKEN), "in EDGE_CLAD_TOKEN"), ((TOKEN, "short"), "in EDGE_CLAD_OPERATOR"), ((TOKEN, TOKEN), "the same")],
+)
+def test_an_operators_token_that_would_protect_nothing_is_refused(tokens, words):
+    with pytest.raises(EdgeCladError, match=words):
+        Tokens(*tokens).check("127.0.0.1")
+
+
+def test_with_a_token_only_the_bare_page_is_open_and_an_operator_changes_nothing(toy, serve):
+    server = serve(EDGE_CLAD_TOKEN=TOKEN, EDGE_CLAD_OPERATOR_TOKEN=TOKEN[::-1])
+    engineer, operator = ({"Authorization": f"Bearer {token}"} for token in (TOKEN, TOKEN[::-1]))
+    assert [server.get("/line", headers=each).json()["role"] for each in (engineer, operator)] == [
+        "engineer",
+        "operator",
+    ]
+    changes = [
+        (method, path.replace("{id}", "1"))
+        for path, methods in server.get("/openapi.json", headers=operator).json()["paths"].items()
+        for method in methods.keys() - {"get"}
+        if not path.endswith("/flag")
+    ]
+    assert {server.request(*change, headers=operator).status_code for change in changes} == {403} and len(changes) > 9
+    assert server.post("/results/1/flag", json={"as": "defect"}, headers=operator).status_code == 404
+    for path in ("/line", "/health", "/products", "/results", "/metrics", "/camera", "/openapi.json"):
         assert server.get(path).status_code == 401
     assert server.get("/health", headers={"Authorization": f"Bearer {TOKEN}x"}).status_code == 401
     assert server.get("/health", headers={"Authorization": f"Bearer {TOKEN}", "Host": "line-1"}).status_code == 200
     assert server.get("/").status_code == server.get("/page/main.js").status_code == 200
-    assert server.get("/page/%2e%2e/guard.py").status_code == 404
+    assert server.get("/page/%2e%2e/access.py").status_code == 404
 
 
 def test_a_page_from_another_site_changes_nothing(toy, serve):
