@@ -132,7 +132,7 @@ def _camera(profile: Profile) -> Finding:
         return Finding("camera", "note", f"the profile {profile.name} names none")
     try:
         with closing(open_source("camera", profile, as_camera=True)) as source:
-            size = "{1}x{0}".format(*source.grab().shape) if isinstance(source, Camera) else "a watched folder"
+            size = "{1}x{0}".format(*source.snapshot().shape) if isinstance(source, Camera) else "a watched folder"
             return Finding("camera", "ok", f"{source.name}: {size}")
     except EdgeCladError as error:
         remedy = 'check its cable and address, that no other program has it, and the `video` group; or set camera = ""'
