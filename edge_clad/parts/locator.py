@@ -1,0 +1,183 @@
+"""Finding one product's parts in a frame."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from edge_clad.imaging.files import Pixels
+from edge_clad.parts import stored
+from edge_clad.parts.appearance import Appearance
+from edge_clad.parts.background import Backdrop, Background
+from edge_clad.parts.blobs import Blob, Window, windows
+from edge_clad.parts.found import Found, Kind
+from edge_clad.parts.frame import Array, Frame, moved, sample, zoom
+
+# As shares of a good part's area. Between them a thing is a part, however badly made.
+_LEAST_AREA = 0.3
+_MOST_AREA = 1.55
+# Things that lie within this share of a part's size are looked at together, as they may be pieces of one.
+MARGIN = 0.12
+
+
+@dataclass(frozen=True, eq=False)
+class Locator:
+    """Made by `fit_locator`. It never changes, so threads may share it."""
+
+    backgrounds: tuple[Background, ...]
+    appearance: Appearance
+    step: float
+    """Pixels of the first photos for each pixel of the template."""
+    dust: float
+    """The area, in the template's pixels, up to which a loose thing is ignored."""
+
+    @property
+    def has_pose(self) -> bool:
+        """False for a part that is round or never twice the same. Its crop is upright and square."""
+        return self.appearance.has_pose
+
+    @property
+    def usual(self) -> Array:
+        """float32 over the crop, about 100 pixels across: how often each place is covered by a good part."""
+        return self.appearance.usual
+
+    @property
+    def size_px(self) -> tuple[int, int]:
+        """The crop's height and width, in pixels of the first photos."""
+        return round(self.usual.shape[0] * self.step), round(self.usual.shape[1] * self.step)
+
+    def to_bytes(self) -> bytes:
+        return stored.pack(self.backgrounds, self.appearance, self.step, self.dust)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Locator":
+        return cls(*stored.unpack(data))
+
+    def find(self, image: Pixels | Frame) -> list[Found]:
+        """All that is not background, nearest to the frame's centre first. An empty belt gives an empty list.
+
+        A frame of another scene gives one stranger, the whole frame, with an infinite misfit.
+        """
+        frame = Frame.of(image)
+        backdrops = [each for background in self.backgrounds if (each := background.behind(frame))]
+        if not backdrops:
+            return [self._another_scene(frame)]
+        found = self.find_on(min(backdrops, key=lambda each: each.unlikeness))
+        found.sort(key=lambda each: math.dist(each.centre, (frame.width / 2, frame.height / 2)))
+        return [
+            replace(each, neighbours=tuple(other.outline for other in found if other is not each)) for each in found
+        ]
+
+    def cut(self, image: Pixels | Frame, found: Found, height: int, width: int, turn_degrees: float = 0.0) -> Pixels:
+        """The aligned crop at this size: see `Found.cut`."""
+        return found.cut(image, height, width, turn_degrees)
+
+    def find_on(self, backdrop: Backdrop) -> list[Found]:
+        step = self.step * backdrop.scale
+        margin_px = MARGIN * math.sqrt(self.appearance.areas[1]) * step
+        places = windows(backdrop, step, 0.5 * self.dust * step**2, margin_px)
+        return [found for window in places for found in self._things_in(window)]
+
+    def _things_in(self, window: Window) -> Iterator[Found]:
+        background, (least, usual, most) = window.backdrop.background, self.appearance.areas
+        blobs = window.blobs(background.fine, min(self.dust, 0.004 * usual))
+        if not blobs or blobs[0].area < self.dust:
+            # What is no darker than a shadow, but has a sharp edge and no part to cast it, is a thing too.
+            faint = background.fine._replace(shadow=background.coarse.shadow, glow=1.0)
+            for blob in window.blobs(faint, 3 * self.dust):
+                if window.sharpness(blob.mask) > 0.6 or blob.area > least:
+                    yield self._found("cut_off" if blob.contact.any() else "stranger", blob)
+            if sum(blob.area for blob in blobs) < _LEAST_AREA * least:
+                return
+        blobs = [piece for blob in blobs for piece in self._separated(blob)]
+        while blobs:
+            blob, *blobs = blobs
+            if blob.contact.sum() > self.appearance.contact:
+                if blob.area > self.dust:
+                    yield self._found("cut_off", blob)
+            elif blob.area > _MOST_AREA * most:
+                yield self._found("stranger", blob)
+            elif blob.area + sum(each.area for each in blobs) >= _LEAST_AREA * least and blob.area > self.dust:
+                found, blobs = self._with_its_pieces(blob, blobs)
+                yield found
+            elif blob.area > self.dust:
+                yield self._found("cut_off" if blob.contact.any() else "stranger", blob)
+
+    def _separated(self, blob: Blob) -> list[Blob]:
+        """Parts that touch, if the blob can be split into whole ones and ones that the frame cuts off."""
+        least, usual, most = self.appearance.areas
+
+        def whole(piece: Blob) -> bool:
+            if not 0.85 * least < piece.area < 1.15 * most:
+                return False
+            return self.appearance.place(piece)[1] <= 3 * self.appearance.template.usual_cost + 0.03
+
+        if blob.area > 1.2 * most:
+            for pieces in blob.splits(usual):
+                inside = [piece for piece in pieces if piece.contact.sum() <= self.appearance.contact]
+                if inside and all(map(whole, inside)):
+                    return pieces
+        return [blob]
+
+    def _with_its_pieces(self, blob: Blob, others: list[Blob]) -> tuple[Found, list[Blob]]:
+        """A part that is clear or background-coloured in places comes in pieces. Returns the blobs that are left too."""
+        least, _, most = self.appearance.areas
+        to_window, _ = self.appearance.place(blob)
+        if others:
+            reach = sample(self._reach, np.linalg.inv(to_window), blob.mask.shape)
+            own = [each for each in others if cv2.countNonZero(each.mask & reach) > 0.5 * each.area]
+            added = sum(each.area for each in own)
+            if own and blob.area + added < 1.2 * most:
+                others = [each for each in others if each not in own]
+                blob = blob.with_mask(np.bitwise_or.reduce([each.mask for each in (blob, *own)]))
+                to_window = self.appearance.place(blob)[0] if added > 0.03 * blob.area else to_window
+        if blob.contact.any() and blob.area < 0.8 * least and self._share_outside(blob, to_window) > 0.08:
+            return self._found("cut_off", blob), others
+        return self._found("part" if blob.area >= _LEAST_AREA * least else "stranger", blob, to_window), others
+
+    @cached_property
+    def _reach(self) -> Array:
+        return cv2.dilate((self.usual > 0.05).view(np.uint8), np.ones((5, 5), np.uint8))
+
+    def _share_outside(self, blob: Blob, to_window: Array) -> float:
+        if not self.has_pose:
+            return 1 - blob.area / self.appearance.areas[0]
+        return 1 - float((self.usual * blob.window.in_frame(to_window, self.usual.shape)).sum() / self.usual.sum())
+
+    def _found(self, kind: Kind, blob: Blob, to_window: Array | None = None) -> Found:
+        window, frame = blob.window, blob.window.backdrop.frame
+        to_window = self.appearance.centred_on(blob) if to_window is None else to_window
+        silhouette = sample(blob.mask.astype(np.float32), to_window, self.usual.shape)
+        if kind == "part" and blob.contact.any():
+            # What the frame's edge hides, as it did of the training parts, is not missing.
+            silhouette = np.where(window.in_frame(to_window, self.usual.shape) > 0, silhouette, self.usual)
+        outline = moved(blob.contour, window.to_source).astype(np.float32)
+        half_step = window.to_source[0, 0] / 2
+        left, top = np.maximum(outline.min(axis=0) - half_step + 0.5, 0).astype(int).tolist()
+        right, bottom = np.minimum(np.ceil(outline.max(axis=0) + half_step), (frame.width, frame.height)).tolist()
+        colour, light = window.backdrop.at(*moved(blob.centre, window.to_source))
+        return Found(
+            kind=kind,
+            to_source=(window.to_source @ to_window @ zoom(1 / self.step))[:2],
+            size_px=self.size_px,
+            silhouette=silhouette,
+            outline=outline,
+            box=(left, top, max(1, int(right) - left), max(1, int(bottom) - top)),
+            misfit=self.appearance.misfit(blob),
+            light=light,
+            background=colour,
+        )
+
+    def _another_scene(self, frame: Frame) -> Found:
+        height, width = self.size_px
+        corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1)], np.float32) * np.float32(
+            [frame.width - 1, frame.height - 1]
+        )
+        centred = np.array([[1, 0, (frame.width - width) / 2], [0, 1, (frame.height - height) / 2]])
+        box, ones = (0, 0, frame.width, frame.height), np.ones(3, np.float32)
+        return Found(
+            "stranger", centred, self.size_px, np.ones_like(self.usual), corners, box, math.inf, ones, 0 * ones
+        )
