@@ -63,16 +63,16 @@ def draw_part(folder: Path, shape: tuple[int, int]) -> tuple[Path, Path]:
 
 
 def crowded(home: Path, count: int) -> Path:
-    """The one product many times over, each with a look and an adapter of its own, in ten times the usual budget."""
+    """The one product many times over, each with a cluster and an adapter of its own, in ten times the usual budget."""
     with writing(copy := shutil.copytree(home, home.with_name("crowded"))) as stored:
         manifest, own = stored.manifest(), stored.samples("gear")
         gear, clones, samples = manifest.product("gear"), [], {}
         for number in range(1, count):
-            centre = np.frombuffer(gear.looks[0].centre, "<f2") + np.float16(number / 10)
-            look = gear.looks[0].model_copy(update={"centre": centre.tobytes()})
+            centre = np.frombuffer(gear.clusters[0].centre, "<f2") + np.float16(number / 10)
+            cluster = gear.clusters[0].model_copy(update={"centre": centre.tobytes()})
             adapter = bytearray(stored.blob(gear.adapter))
             adapter[-2] = number  # The low byte of one weight.
-            changes = {"name": f"part {number}", "looks": (look,), "adapter": stored.add_blob(bytes(adapter))}
+            changes = {"name": f"part {number}", "clusters": (cluster,), "adapter": stored.add_blob(bytes(adapter))}
             clones.append(gear.model_copy(update=changes))
             samples[clones[-1].name] = [Sample(each.role, each.data + bytes(pad)) for pad in range(40) for each in own]
         budget = {"budget_bytes": 10 * DEFAULT_BUDGET_BYTES}

@@ -13,7 +13,7 @@ import numpy as np
 from edge_clad.cli.app import main
 from edge_clad.devices.profiles import Provider
 from edge_clad.imaging.files import Pixels
-from edge_clad.inference.graphs import Encoded, Encoder
+from edge_clad.runtime.graphs import Encoded, Encoder
 
 FOLDER_VARIABLE = "EDGE_CLAD_FEATURE_CACHE"
 

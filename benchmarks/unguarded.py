@@ -11,6 +11,7 @@ from statistics import fmean
 
 from benchmarks.measure import DATA, load, save
 from edge_clad import Station
+from edge_clad.inference.reference import with_reference
 from edge_clad.storage.database import writing
 
 
@@ -27,8 +28,8 @@ def main() -> None:
             manifest = stored.manifest()
             if not manifest.models:
                 raise SystemExit(f"{arguments.home} knows no product")
-            newest = {"network": manifest.models.network}
-            stored.save(manifest.with_products(product.model_copy(update=newest) for product in manifest.products))
+            moved = [product.on_models(manifest.models.network, product.adapter) for product in manifest.products]
+            stored.save(with_reference(stored, manifest.with_products(moved), threads=1))
         tasks = [Station.open(home).evaluate(arguments.data / product.name).overall for product in manifest.products]
     f1 = [scores.pixel_f1 or 0.0 for scores in tasks]
     just_learned = [row[-1] for row in load(arguments.name)["f1_matrix"]]

@@ -103,6 +103,8 @@ class TaskStatus:
     missed_defects: int
     """Confirmed defects that the threshold would pass."""
     has_mask: bool
+    model: str
+    """The id that its inspections carry."""
 
 
 @dataclass(frozen=True)

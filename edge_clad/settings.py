@@ -66,7 +66,7 @@ Augmentation = Literal["vertical_flip", "horizontal_flip", "resized_crop", "rota
 class Settings(Frozen):
     """Described in docs/settings.md. A station stores them all, so a changed preset never changes it."""
 
-    detector: Literal["features", "pixels"] = "features"
+    detector: str = "features"
     steps: PositiveInt = 1200
     batch_size: Annotated[int, Field(ge=2, le=64)] = 4
     max_photos: Annotated[int, Field(ge=5)] = 320
@@ -111,11 +111,6 @@ class Settings(Frozen):
     def distils(self) -> bool:
         """Whether a replayed sample's target is what the previous network made of it, rather than the sample."""
         return self.strategy in ("distillation", "icarl")
-
-    @property
-    def view_px(self) -> int:
-        """The side of a square photo's view."""
-        return PIX2PIX_SIDE_PX if self.detector == "pixels" else self.side_px
 
 
 PRESETS = {

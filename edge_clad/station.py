@@ -11,7 +11,7 @@ from edge_clad.errors import EdgeCladError, ImageError, StorageError, require_ex
 from edge_clad.imaging.files import Source, path_of
 from edge_clad.imaging.folders import photos_of
 from edge_clad.imaging.masks import encode_ignored
-from edge_clad.inference.loader import Loader
+from edge_clad.inference.live import LiveInspector
 from edge_clad.inference.status import read_status
 from edge_clad.inference.thresholds import threshold_changes
 from edge_clad.results import Inspection, Lesson, Status
@@ -20,7 +20,7 @@ from edge_clad.sizes import parse_size
 from edge_clad.storage.database import FILE_NAME, reading, writing
 from edge_clad.storage.files import find_home
 from edge_clad.storage.manifest import Manifest
-from edge_clad.work import Progress, default_threads, ordered_map, silent
+from edge_clad.work import Progress, Workers, default_threads, ordered_map, silent
 
 # What inspection does not need is imported where it is used, since `edge-clad inspect` must start quickly.
 if TYPE_CHECKING:
@@ -37,7 +37,8 @@ class Station:
 
     def __init__(self, home: Path, device: Profile, threads: int) -> None:
         self.home, self.device, self.threads = home, device, threads
-        self._loader = Loader(home, device)
+        self._live = LiveInspector(home, device, threads)
+        self._live_on_one_core = self._live if threads == 1 else LiveInspector(home, device, 1)
 
     @classmethod
     def open(
@@ -57,22 +58,26 @@ class Station:
         profile = load_profile(device, provider)
         return cls(find_home(home), profile, threads or default_threads(profile.threads))
 
-    def inspect(self, image: Source, task: str | None = None) -> Inspection:
+    def inspect(
+        self, image: Source, task: str | None = None, *, serial: str | None = None, lot: str | None = None
+    ) -> Inspection:
         """Inspect a file, its bytes, or an RGB uint8 array. With `task`, no other product is ever good.
 
-        Raises `ImageError` for a file that cannot be read.
+        The result carries `serial` and `lot`. Raises `ImageError` for a file that cannot be read.
         """
-        return self._loader.inspect(image, task, self.threads)
+        return replace(self._live.inspect(image, task), serial=serial, lot=lot)
 
-    def inspect_many(self, images: Iterable[Source], task: str | None = None) -> Iterator[Inspection]:
+    def inspect_many(
+        self, images: Iterable[Source], task: str | None = None, *, serial: str | None = None, lot: str | None = None
+    ) -> Iterator[Inspection]:
         """Inspect in order, one image to a core. A bad file gets the verdict `error`, and the rest go on."""
-        threads = self.threads if isinstance(images, Sized) and len(images) == 1 else 1
+        live = self._live if isinstance(images, Sized) and len(images) == 1 else self._live_on_one_core
 
         def inspect_one(image: Source) -> Inspection:
             try:
-                return self._loader.inspect(image, task, threads)
+                return replace(live.inspect(image, task), serial=serial, lot=lot)
             except ImageError as error:
-                return Inspection("error", image=path_of(image), task=task, error=str(error))
+                return Inspection("error", image=path_of(image), task=task, error=str(error), serial=serial, lot=lot)
 
         return ordered_map(inspect_one, images, self.threads)
 
@@ -96,7 +101,8 @@ class Station:
         The first call fixes `preset`, `replay`, `settings` and `backbone` (a hub name or a folder).
         """
         from edge_clad import teaching
-        from edge_clad.learning.order import Order
+        from edge_clad.learning.draft import Draft
+        from edge_clad.learning.learn import learn
 
         teaching.check_name(task)
         teaching.require_learning(self.device)
@@ -104,10 +110,11 @@ class Station:
         changes = {**(settings or {}), **({} if replay is None else {"replay": replay})}
         source = os.fspath(backbone or os.environ.get("EDGE_CLAD_BACKBONE") or DEFAULT_BACKBONE)
         with writing(self.home) as stored:
-            manifest = self._with_budget(stored.manifest(), budget)
-            preset, chosen = teaching.choose_settings(manifest.models, preset, changes, self.device)
-            order = Order(task, photos, preset, chosen, source, teaching.choose_tiles(manifest, task, tiles), mask)
-            return teaching.teach(stored, manifest, stored.all_samples(), order, self.device, self.threads, progress)
+            manifest = teaching.with_models(self._with_budget(stored.manifest(), budget), preset, changes, self.device)
+            draft = Draft(stored, teaching.with_product(manifest, task, tiles))
+            if mask:
+                draft.change_product(task, ignore=stored.add_blob(mask))
+            return learn(draft, task, photos, source, self.device, Workers(self.threads, progress))
 
     def correct(
         self,
@@ -120,11 +127,20 @@ class Station:
 
         Good ones are learned, which takes as long as a `learn`. Defects never are: they move the threshold.
         """
-        from edge_clad.corrections import correct
+        from edge_clad.learning.corrections import confirm_defects, learn_false_alarms
+        from edge_clad.learning.draft import Draft
+        from edge_clad.teaching import require_learning
 
-        photos = photos_of(images, are_good=verdict == "good")
+        if verdict not in ("good", "defect"):
+            raise EdgeCladError(f"a part cannot be {verdict!r}: say good or defect")
+        photos, workers = photos_of(images, are_good=verdict == "good"), Workers(self.threads, progress)
         with writing(self.home) as stored:
-            correct(stored, self._loader.inspector(self.threads), task, photos, verdict, self.device, progress)
+            draft, inspector = Draft(stored, stored.manifest()), self._live.newest()
+            if verdict == "defect":
+                confirm_defects(draft, inspector, task, photos, workers)
+            else:
+                require_learning(self.device)
+                learn_false_alarms(draft, inspector, task, photos, self.device, workers)
         return [self.inspect(photo, task) for photo in photos]
 
     def set(
@@ -138,17 +154,21 @@ class Station:
         roi: Source | None = None,
     ) -> None:
         """Change the replay budget, or one product's threshold or mask. `ignore=False` removes the mask."""
+        from edge_clad.learning.calibrate import calibrate
+        from edge_clad.learning.commit import commit
+        from edge_clad.learning.draft import Draft
+
         changes: dict[str, Any] = threshold_changes(threshold, false_rejects)
         mask = _mask(None if ignore is False else ignore, roi)
         changes |= {"ignore": None} if mask or ignore is False else {}
         if bool(changes) != (task is not None) or not (changes or budget is not None):
             raise EdgeCladError("give --budget, or --task with --threshold, --false-rejects or a mask")
         with writing(self.home) as stored:
-            manifest = self._with_budget(stored.manifest(), budget)
+            draft = Draft(stored, self._with_budget(stored.manifest(), budget))
             if task is not None:
-                changes |= {"ignore": stored.add_blob(mask)} if mask else {}
-                manifest = manifest.with_products([manifest.product(task).model_copy(update=changes)])
-            stored.save(manifest)
+                draft.change_product(task, **changes | ({"ignore": stored.add_blob(mask)} if mask else {}))
+            calibrate(draft, Workers(self.threads, silent))
+            commit(draft, self.threads)
 
     def forget(self, task: str) -> None:
         """Erase a product, its samples and its logged pictures for good. The others are not touched."""
@@ -173,23 +193,20 @@ class Station:
             status = read_status(stored, self.home, self.device.name)
         if not (prove and status.tasks):
             return status
-        engine = self._loader.inspector(self.threads).engine
-        backend = engine.backend
-        return replace(status, provider=backend.provider, precision=backend.precision, passed_over=engine.passed_over)
+        engine = self._live.newest().engine
+        return replace(status, provider=engine.provider, precision=engine.precision, passed_over=engine.passed_over)
 
     def prove(self) -> None:
         """Load every product's models now, and check them against their reference scores."""
-        inspector = self._loader.inspector(self.threads)
-        inspector.engine.prove(inspector.manifest)
+        self._live.newest().prove()
 
     def evaluate(self, dataset: PathLike, task: str | None = None, progress: Progress = silent) -> "Evaluation":
         """Score the station on one product in MVTec's layout, or on a folder of them."""
         from edge_clad.evaluation.evaluate import evaluate
 
-        manifest = self._loader.inspector(1).manifest
-        known = [product.name for product in manifest.products]
+        manifest = self._live_on_one_core.newest().manifest
         task = None if task is None else manifest.product(task).name
-        return evaluate(self.inspect_many, Path(dataset), known, task, progress)
+        return evaluate(self.inspect_many, Path(dataset), manifest.names, task, progress)
 
     def export(self, path: PathLike, *, with_replay: bool = False) -> None:
         """Write a bundle. It holds photos only `with_replay`."""
@@ -201,17 +218,17 @@ class Station:
     def export_onnx(self, path: PathLike, task: str | None = None) -> None:
         """Write one product as a graph that plain onnxruntime runs. `task` is needed if there are several."""
         require_extra("learn", "export --onnx", "onnx")
-        from edge_clad.learning.standalone import write_standalone
+        from edge_clad.inference.standalone import write_standalone
 
         with reading(self.home) as stored:
             write_standalone(stored, self._outside(path), task)
 
     def import_bundle(self, path: PathLike, *, replace: bool = False) -> None:
         """Become the station in a bundle, once all of it has been checked and has run here."""
-        from edge_clad.inference.adoption import adopt_bundle
+        from edge_clad.learning.commit import commit_bundle
 
         with writing(self.home) as stored:
-            adopt_bundle(stored, Path(path), replace, self.device, self.threads)
+            commit_bundle(stored, Path(path), replace, self.device, self.threads)
 
     def _outside(self, path: PathLike) -> Path:
         if Path(path).resolve() == (self.home / FILE_NAME).resolve():

@@ -1,9 +1,12 @@
 """Long work: spread over the cores, with its progress reported. OpenCV and ONNX Runtime release the GIL."""
 
+import ctypes
 import os
+import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import TypeVar
 
 In = TypeVar("In")
@@ -45,3 +48,26 @@ def tracked(items: Iterable[In], stage: str, total: int, progress: Progress) -> 
     for done, item in enumerate(items, start=1):
         yield item
         progress(stage, done, total)
+
+
+@dataclass(frozen=True)
+class Workers:
+    """The cores that a change may use, and where its progress goes."""
+
+    threads: int
+    progress: Progress
+
+    def stream(self, stage: str, work: Callable[[In], Out], items: Sequence[In]) -> Iterator[Out]:
+        """Work through the items, one to a core."""
+        release_memory()
+        yield from tracked(ordered_map(work, items, self.threads), stage, len(items), self.progress)
+        release_memory()
+
+    def each(self, stage: str, work: Callable[[In], Out], items: Sequence[In]) -> list[Out]:
+        return list(self.stream(stage, work, items))
+
+
+def release_memory() -> None:
+    """glibc keeps what a stage has freed, in arenas that the next stage's threads do not use."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

@@ -14,12 +14,12 @@ from torch import Tensor, nn
 from edge_clad.detectors.pixels.pix2pix import to_pixels, to_tensor
 from edge_clad.imaging.files import Pixels
 from edge_clad.imaging.views import resize
-from edge_clad.learning.export import load_weights, save_weights
-from edge_clad.learning.loop import train
-from edge_clad.learning.memory import Recalled
-from edge_clad.learning.optimiser import Optimiser
-from edge_clad.learning.workbench import Workbench
+from edge_clad.replay.codecs import Recalled
 from edge_clad.settings import PIX2PIX_SIDE_PX
+from edge_clad.training.export import load_weights, save_weights
+from edge_clad.training.loop import train
+from edge_clad.training.optimiser import Optimiser
+from edge_clad.training.run import Run
 
 _SHAPE = struct.Struct("<HH")
 _CAE_CHANNELS = 512
@@ -67,11 +67,11 @@ class Autoencoder(nn.Module):
 
 
 class LatentCodec:
-    def __init__(self, variational: bool, weights: bytes | None, bench: Workbench) -> None:
-        self._bench, self.network = bench, Autoencoder(bench.settings.pix2pix_width, variational)
+    def __init__(self, variational: bool, weights: bytes | None, run: Run) -> None:
+        self._run, self.network = run, Autoencoder(run.settings.pix2pix_width, variational)
         if weights:
             load_weights(self.network, weights)
-        layout: dict[str, Any] = {"device": bench.device, "memory_format": torch.channels_last}
+        layout: dict[str, Any] = {"device": run.device, "memory_format": torch.channels_last}
         self._optimiser = Optimiser(self.network.to(**layout).parameters(), _RATE)
 
     def encode(self, view: Pixels) -> bytes:
@@ -80,13 +80,15 @@ class LatentCodec:
 
     def decode(self, data: bytes) -> Pixels:
         side = 1 if self.network.variational else 4
-        latent = torch.tensor(self._latent(data[_SHAPE.size :]), device=self._bench.device).view(1, -1, side, side)
+        latent = torch.tensor(self._latent(data[_SHAPE.size :]), device=self._run.device).view(1, -1, side, side)
         with torch.no_grad():
             return resize(to_pixels(self.network.decoder(latent)), *_SHAPE.unpack_from(data))
 
-    def learn(self, views: Sequence[Pixels], replay: Mapping[str, Sequence[Recalled]]) -> None:
+    def learn(
+        self, views: Sequence[Pixels], replay: Mapping[str, Sequence[Recalled]], turns: Mapping[str, int]
+    ) -> None:
         old = {product: [each.view for each in recalled] for product, recalled in replay.items()}
-        train(self, views, old, self._bench.settings.scale_steps, "Training the autoencoder", self._bench)
+        train(self, views, old, self._run.settings.scale_steps, "Training the autoencoder", self._run, turns)
 
     def step(self, batch: Sequence[Pixels], rate: float) -> None:
         self._optimiser.step(self.network.loss(self._images(batch)), rate)
@@ -98,7 +100,7 @@ class LatentCodec:
         return np.frombuffer(data, np.float32)
 
     def _images(self, views: Sequence[Pixels]) -> Tensor:
-        return to_tensor([resize(view, PIX2PIX_SIDE_PX, PIX2PIX_SIDE_PX) for view in views], self._bench.device)
+        return to_tensor([resize(view, PIX2PIX_SIDE_PX, PIX2PIX_SIDE_PX) for view in views], self._run.device)
 
 
 class GenerativeCodec(LatentCodec):

@@ -8,18 +8,17 @@ from statistics import median
 from benchmarks.measure import run_command
 from benchmarks.papers.cells import Cell
 from benchmarks.papers.data import view_of
+from benchmarks.papers.modules import learn_views
 from benchmarks.papers.sizes import Size
 from edge_clad import Station
 from edge_clad.evaluation.datasets import labelled_photos
 from edge_clad.imaging.files import read_image
 from edge_clad.imaging.folders import list_images
-from edge_clad.learning.modules import Modules
-from edge_clad.learning.order import Order
-from edge_clad.learning.update import learn_product
-from edge_clad.learning.workbench import Workbench
-from edge_clad.settings import DEFAULT_BACKBONE
+from edge_clad.learning.draft import Draft
+from edge_clad.learning.train import Modules
 from edge_clad.storage.database import writing
-from edge_clad.storage.manifest import Manifest
+from edge_clad.storage.manifest import Manifest, Models
+from edge_clad.teaching import with_product
 from edge_clad.work import default_threads
 
 _UNTRAINED = {"steps": 1, "scale_steps": 1, "outliner_steps": 1, "drawn_defects": 16}
@@ -32,10 +31,11 @@ def measure_costs(cell: Cell, size: Size, folders: Sequence[Path]) -> dict[str, 
     with tempfile.TemporaryDirectory() as home:
         # The first only has to be there, so it is stored with hardly any training.
         views = [view_of(path, settings) for path in list_images(first / "train/good")]
-        order = Order(first.name, views, cell.preset(size), settings, DEFAULT_BACKBONE)
-        bench = Workbench.seeded(settings.changed(_UNTRAINED), 0, default_threads())
+        manifest = Manifest(budget_bytes=cell.budget_bytes, models=Models(preset=cell.preset(size), settings=settings))
         with writing(Path(home)) as stored:
-            learn_product(stored, Manifest(budget_bytes=cell.budget_bytes), {}, order, Modules(), bench)
+            draft = Draft(stored, with_product(manifest, first.name, None))
+            draft.settings = settings.changed(_UNTRAINED)
+            learn_views(draft, first.name, views, Modules(), default_threads())
         cost = run_command("learn", "--home", home, "--task", second.name, second)
         station = Station.open(home)
         images = [read_image(photo.path) for photo in labelled_photos(second)[:20]]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_clad.detectors.registry import detector_for
 from edge_clad.evaluation.datasets import product_folders
 from edge_clad.imaging.drawn import Part
 from edge_clad.imaging.files import Pixels, encode_image, read_image
@@ -22,7 +23,7 @@ def stream_folders(dataset: Path) -> list[Path]:
 
 def view_of(path: Path, settings: Settings) -> Pixels:
     """Square, as in the paper. For a square photo it is the view that the station would make of the file."""
-    return _square(path, settings.view_px)
+    return _square(path, detector_for(settings).view_px)
 
 
 @cache

@@ -15,7 +15,7 @@ from torch import Tensor
 from edge_clad.detectors.pixels.pix2pix import to_tensor
 from edge_clad.imaging.files import Pixels
 from edge_clad.imaging.views import resize
-from edge_clad.learning.optimiser import fast_precision
+from edge_clad.training.optimiser import fast_precision
 
 _SIDE_PX = 299
 _BATCH = 4

@@ -8,18 +8,23 @@ from torch import Tensor, nn
 
 from benchmarks.papers.autoencoders import GenerativeCodec, LatentCodec
 from benchmarks.papers.cells import INPAINTERS, Cell
-from edge_clad.detectors.pixels.detector import SIGMA_PX, export_network
+from edge_clad.detectors.interface import Curriculum, Trainer
 from edge_clad.detectors.pixels.pix2pix import Pix2Pix
 from edge_clad.detectors.pixels.scale import ScaleCodec
+from edge_clad.detectors.pixels.trainer import SIGMA_PX, export_network
+from edge_clad.detectors.registry import detector_for
 from edge_clad.imaging.files import Pixels
-from edge_clad.inference.graphs import Encoder
-from edge_clad.learning.blur import blur
-from edge_clad.learning.detector import Detector
-from edge_clad.learning.memory import Recalled
-from edge_clad.learning.modules import Modules
-from edge_clad.learning.workbench import Workbench
-from edge_clad.replay.codecs import Codec, ThumbnailCodec
-from edge_clad.settings import PIX2PIX_SIDE_PX
+from edge_clad.learning.calibrate import calibrate
+from edge_clad.learning.commit import commit
+from edge_clad.learning.draft import Draft
+from edge_clad.learning.prepare import prepare
+from edge_clad.learning.train import Modules, train
+from edge_clad.replay.codecs import Codec, Recalled, ThumbnailCodec
+from edge_clad.runtime.graphs import Encoder, Floats
+from edge_clad.settings import DEFAULT_BACKBONE, PIX2PIX_SIDE_PX
+from edge_clad.training.blur import blur
+from edge_clad.training.run import Run
+from edge_clad.work import Workers, silent
 
 NETWORK_OF = {"cae": "cae", "vae": "vae", "generative": "vae", "scale": "sr", "degenerative": "sr"}
 """For each memory that has a network, the detector that is made of the same."""
@@ -38,8 +43,16 @@ class PlainCodec:
         return np.frombuffer(data, np.uint8).reshape(self._side_px, self._side_px, 3)
 
 
-def open_network(kind: str, weights: bytes | None, bench: Workbench) -> LatentCodec | ScaleCodec:
-    return ScaleCodec(weights, bench) if kind == "sr" else LatentCodec(kind == "vae", weights, bench)
+def open_network(kind: str, weights: bytes | None, run: Run) -> LatentCodec | ScaleCodec:
+    return ScaleCodec(weights, run) if kind == "sr" else LatentCodec(kind == "vae", weights, run)
+
+
+def learn_views(draft: Draft, task: str, views: Sequence[Pixels], modules: Modules, threads: int) -> None:
+    """The station's four stages, with these modules and no RAM plan."""
+    workers = Workers(threads, silent)
+    batch = prepare(draft, task, views, DEFAULT_BACKBONE, workers)
+    calibrate(draft, workers, batch, train(draft, batch, workers, modules))
+    commit(draft, threads)
 
 
 class CellModules(Modules):
@@ -49,43 +62,44 @@ class CellModules(Modules):
         self._cell = cell
         self._shared: LatentCodec | ScaleCodec | None = None
 
-    def codec(self, weights: bytes | None, bench: Workbench) -> Codec:
-        memory, settings = self._cell.memory, bench.settings
+    def codec(self, weights: bytes | None, run: Run) -> Codec:
+        memory, settings = self._cell.memory, run.settings
         if memory in NETWORK_OF:
-            network = open_network(NETWORK_OF[memory], weights, bench)
-            network = GenerativeCodec(True, weights, bench) if memory == "generative" else network
+            network = open_network(NETWORK_OF[memory], weights, run)
+            network = GenerativeCodec(True, weights, run) if memory == "generative" else network
             self._shared = network if NETWORK_OF[memory] == self._cell.detector else None
             return network
         if memory == "forty":
-            return PlainCodec(settings.view_px)
-        return ThumbnailCodec(settings.thumbnail_px) if memory == "thumbnails" else super().codec(weights, bench)
+            return PlainCodec(detector_for(settings).view_px)
+        return ThumbnailCodec(settings.thumbnail_px) if memory == "thumbnails" else super().codec(weights, run)
 
-    def detector(
-        self, encoder: Encoder, checkpoint: bytes | None, adapters: Mapping[str, bytes], bench: Workbench
-    ) -> Detector:
+    def trainer(self, encoder: Encoder, checkpoint: bytes | None, adapters: Mapping[str, bytes], run: Run) -> Trainer:
         if self._cell.detector in INPAINTERS:
-            return super().detector(encoder, checkpoint, adapters, bench)
-        codec = self._shared or open_network(self._cell.detector, checkpoint, bench)
-        return _CodecDetector(codec, self._shared is not None, encoder, bench)
+            return super().trainer(encoder, checkpoint, adapters, run)
+        codec = self._shared or open_network(self._cell.detector, checkpoint, run)
+        return _CodecTrainer(codec, self._shared is not None, encoder, run)
 
 
-class _CodecDetector:
+class _CodecTrainer:
     """CAE, VAE and SR flag what their network does not hand back."""
 
-    def __init__(self, codec: LatentCodec | ScaleCodec, has_learned: bool, encoder: Encoder, bench: Workbench) -> None:
-        self._codec, self._has_learned, self._encoder, self._bench = codec, has_learned, encoder, bench
+    def __init__(self, codec: LatentCodec | ScaleCodec, has_learned: bool, encoder: Encoder, run: Run) -> None:
+        self._codec, self._has_learned, self._encoder, self._run = codec, has_learned, encoder, run
 
-    def learn(self, task: str, views: Sequence[Pixels], replay: Mapping[str, Sequence[Pixels]]) -> None:
+    def learn(self, curriculum: Curriculum) -> None:
         if not self._has_learned:
-            old = {name: [Recalled(self._codec.encode(view), view) for view in own] for name, own in replay.items()}
-            self._codec.learn(views, old)
+            old = {
+                name: [Recalled(self._codec.encode(view), view) for view in own]
+                for name, own in curriculum.replay.items()
+            }
+            self._codec.learn(curriculum.views, old, curriculum.turns)
 
-    def gradient(self, task: str, view: Pixels) -> Tensor:
+    def gradient(self, task: str, view: Pixels) -> Floats:
         raise NotImplementedError("GSS is only measured with the Inpaint detectors")
 
     def export(self, task: str, view: Pixels) -> tuple[bytes, bytes]:
-        model = _Difference(copy.deepcopy(self._codec.network), self._bench.settings.thumbnail_px)
-        return export_network(model, self._encoder, view, self._bench.threads)
+        model = _Difference(copy.deepcopy(self._codec.network), self._run.settings.thumbnail_px)
+        return export_network(model, self._encoder, view, self._run.threads)
 
     def checkpoint(self) -> bytes:
         return self._codec.weights()

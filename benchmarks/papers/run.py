@@ -16,23 +16,24 @@ from numpy.typing import NDArray
 from benchmarks.papers.cells import INPAINTERS, Cell, compression_cells
 from benchmarks.papers.data import view_of
 from benchmarks.papers.fid import frechet_distance, inception_features
-from benchmarks.papers.modules import CellModules, open_network
+from benchmarks.papers.modules import CellModules, learn_views, open_network
 from benchmarks.papers.sizes import Size
 from edge_clad import BudgetError, Station
-from edge_clad.detectors.pixels.detector import Inspecting
 from edge_clad.detectors.pixels.pix2pix import Pix2Pix, to_pixels, to_tensor
+from edge_clad.detectors.pixels.trainer import Inspecting
 from edge_clad.evaluation.datasets import labelled_photos
 from edge_clad.evaluation.evaluate import Scores, score_product
 from edge_clad.evaluation.metrics import forgetting
 from edge_clad.imaging.files import Pixels
 from edge_clad.imaging.folders import list_images
-from edge_clad.learning.export import load_weights
-from edge_clad.learning.order import Order
-from edge_clad.learning.update import learn_product
-from edge_clad.learning.workbench import Workbench
+from edge_clad.learning.draft import Draft
 from edge_clad.replay.codecs import Codec
-from edge_clad.settings import DEFAULT_BACKBONE, PRESETS
+from edge_clad.settings import PRESETS
 from edge_clad.storage.database import Reader, reading, writing
+from edge_clad.storage.manifest import Models
+from edge_clad.teaching import with_product
+from edge_clad.training.export import load_weights
+from edge_clad.training.run import Run
 
 _REAL_PER_MADE = 4
 
@@ -40,16 +41,16 @@ _REAL_PER_MADE = 4
 def run_cell(cell: Cell, size: Size, folders: Sequence[Path], threads: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            return _Run(cell, size, Path(scratch), threads).over(folders)
+            return _CellRun(cell, size, Path(scratch), threads).over(folders)
         except BudgetError as error:
             return {"refused": str(error)}
 
 
-class _Run:
+class _CellRun:
     def __init__(self, cell: Cell, size: Size, scratch: Path, threads: int) -> None:
         self._cell, self._size, self._scratch, self._threads = cell, size, scratch, threads
         self._settings = cell.settings(size)
-        self._bench = Workbench.seeded(self._settings, 0, threads)
+        self._run = Run.seeded(self._settings, 0, threads)
         self._open = cache(partial(Station.open, threads=threads))
 
     def over(self, folders: Sequence[Path]) -> dict[str, Any]:
@@ -92,12 +93,12 @@ class _Run:
     def _learn(self, folder: Path) -> None:
         cell, views = self._cell, self._training_views(folder)
         budget_bytes = {"unlimited": 2**40, "forty": 40 * views[0].size}.get(cell.memory, cell.budget_bytes)
-        order = Order(folder.name, views, cell.preset(self._size), self._settings, DEFAULT_BACKBONE)
         with writing(self._home(folder)) as stored:
-            before = stored.manifest().model_copy(update={"budget_bytes": budget_bytes})
-            old = self._codec(stored)
-            bench = Workbench.seeded(self._settings, sum(each.photos for each in before.products), self._threads)
-            learn_product(stored, before, stored.all_samples(), order, CellModules(cell), bench)
+            before, old = stored.manifest(), self._codec(stored)
+            models = before.models or Models(preset=cell.preset(self._size), settings=self._settings)
+            manifest = before.model_copy(update={"budget_bytes": budget_bytes, "models": models})
+            draft = Draft(stored, with_product(manifest, folder.name, None))
+            learn_views(draft, folder.name, views, CellModules(cell), self._threads)
             if cell.memory in ("cae", "vae", "degenerative"):
                 # A latent means nothing to a decoder that has moved on, so the picture is stored anew.
                 new = self._codec(stored)
@@ -113,7 +114,7 @@ class _Run:
     def _codec(self, stored: Reader) -> Codec:
         models = stored.manifest().models
         weights = stored.blob(models.restorer) if models and models.restorer else None
-        return CellModules(self._cell).codec(weights, self._bench)
+        return CellModules(self._cell).codec(weights, self._run)
 
     def _scores(self, folder: Path, limit: int | None) -> Scores:
         photos = labelled_photos(folder)
@@ -126,12 +127,12 @@ class _Run:
 
     def _fid(self, folder: Path) -> float:
         made = self._handed_back(folder)
-        real = _real_features(folder, _REAL_PER_MADE * self._size.fid_photos, self._bench.device)
-        return frechet_distance(real, inception_features(made, self._bench.device))
+        real = _real_features(folder, _REAL_PER_MADE * self._size.fid_photos, self._run.device)
+        return frechet_distance(real, inception_features(made, self._run.device))
 
     def _handed_back(self, folder: Path) -> list[Pixels]:
         """The memory's samples or, where it has no codec to judge, the detector's own restoration of photos."""
-        cell, count, bench = self._cell, self._size.fid_photos, self._bench
+        cell, count, run = self._cell, self._size.fid_photos, self._run
         with reading(self._home(folder)) as stored:
             if cell.memory not in ("single", "none", "unlimited", "forty"):
                 codec = self._codec(stored)
@@ -141,12 +142,12 @@ class _Run:
         views = self._training_views(folder)
         views = [views[index] for index in np.random.default_rng(1).permutation(len(views))[:count]]
         if cell.detector not in INPAINTERS:
-            network = open_network(cell.detector, checkpoint, bench)
+            network = open_network(cell.detector, checkpoint, run)
             return [network.decode(network.encode(view)) for view in views]
-        load_weights(inpainter := Pix2Pix(bench), checkpoint)
-        model = Inspecting(inpainter.generator).eval().to(bench.device)
+        load_weights(inpainter := Pix2Pix(run), checkpoint)
+        model = Inspecting(inpainter.generator).eval().to(run.device)
         with torch.no_grad():
-            return [to_pixels(model.painted(to_tensor([view], bench.device)).mean(0, keepdim=True)) for view in views]
+            return [to_pixels(model.painted(to_tensor([view], run.device)).mean(0, keepdim=True)) for view in views]
 
 
 @cache

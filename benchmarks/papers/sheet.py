@@ -10,9 +10,9 @@ from benchmarks.papers.modules import CellModules
 from benchmarks.papers.sizes import Size
 from edge_clad.imaging.drawn import Part
 from edge_clad.imaging.views import resize
-from edge_clad.learning.memory import LearningCodec
-from edge_clad.learning.workbench import Workbench
+from edge_clad.replay.codecs import LearningCodec
 from edge_clad.settings import PIX2PIX_SIDE_PX
+from edge_clad.training.run import Run
 
 _CODECS = {"raw": "raw", "webp": "webp", "thumbnails": "thumbnail", "scale": "SCALE", "cae": "CAE", "vae": "VAE"}
 
@@ -23,9 +23,9 @@ def draw_sheet(size: Size, threads: int, path: Path) -> None:
     figure = Figure(figsize=(12, 4.6), layout="constrained")
     for column, (memory, title) in zip(figure.subplots(2, len(_CODECS)).T, _CODECS.items(), strict=True):
         cell = Cell("pixels", memory)
-        codec = CellModules(cell).codec(None, Workbench.seeded(cell.settings(size), 0, threads))
+        codec = CellModules(cell).codec(None, Run.seeded(cell.settings(size), 0, threads))
         if isinstance(codec, LearningCodec):
-            codec.learn(views, {})
+            codec.learn(views, {}, {})
         for axes, view in zip(column, views, strict=False):
             data = codec.encode(view)
             axes.imshow(codec.decode(data))

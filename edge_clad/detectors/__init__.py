@@ -1,1 +1,1 @@
-"""The ways of finding defects: each is a folder, and `kinds.py` lists them."""
+"""The ways of finding defects. Each is a folder, and one line in `registry.py`."""

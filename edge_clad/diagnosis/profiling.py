@@ -9,12 +9,12 @@ from statistics import fmean
 
 import numpy as np
 
+from edge_clad.detectors.registry import detector_for
 from edge_clad.devices.governor import ram_budget_bytes
 from edge_clad.diagnosis.timing import Timing, time_inspections
 from edge_clad.imaging.drawn import Part
 from edge_clad.imaging.files import Pixels, encode_image, read_image
 from edge_clad.imaging.views import resize
-from edge_clad.inference.graphs import make_view
 from edge_clad.learning.plan import Job, candidate_plans, photo_bytes
 from edge_clad.replay.codecs import plain_codec
 from edge_clad.settings import Settings
@@ -95,7 +95,7 @@ def profile_station(station: Station, images: Sequence[Path], budget_bytes: int 
     ]
     timing = time_inspections(station, photos)
     pictures = map(read_image, images) if images else (view for views in stand_ins.values() for view in views)
-    views = [make_view(picture, settings) for picture in islice(pictures, _MEASURED_VIEWS)]
+    views = [detector_for(settings).view(picture) for picture in islice(pictures, _MEASURED_VIEWS)]
 
     ram_bytes, tiles = ram_budget_bytes(device), max(product.tiles for product in manifest.products)
     largest, held = photo_bytes([photo for photo, _ in photos]), max(1, sum(map(len, samples.values())))

@@ -5,8 +5,8 @@ from itertools import combinations
 
 import numpy as np
 
-from edge_clad.inference.graphs import Floats
-from edge_clad.storage.manifest import Look, Product
+from edge_clad.runtime.graphs import Floats
+from edge_clad.storage.manifest import Cluster, Product
 
 # Recognition is generous, since a badly damaged part is still that product. A stranger that gets
 # through meets the detector next, which rejects it.
@@ -16,34 +16,34 @@ _RADIUS_PER_SPREAD = 3.0
 # Variants of one part can lie too close for a descriptor to tell apart. Their detectors decide.
 _RIVAL_RATIO = 1.6
 _MAX_CANDIDATES = 3
-_MAX_LOOKS = 16
+_MAX_CLUSTERS = 16
 
 
-def fit_look(descriptors: Sequence[Floats]) -> Look:
+def fit_cluster(descriptors: Sequence[Floats]) -> Cluster:
     centre = np.mean(descriptors, axis=0)
     spread = float(np.quantile(np.linalg.norm(np.array(descriptors) - centre, axis=1), 0.9))
-    return Look(centre=centre.astype("<f2").tobytes(), radius=max(_MIN_RADIUS, _RADIUS_PER_SPREAD * spread))
+    return Cluster(centre=centre.astype("<f2").tobytes(), radius=max(_MIN_RADIUS, _RADIUS_PER_SPREAD * spread))
 
 
-def with_look(looks: Sequence[Look], new: Look) -> tuple[Look, ...]:
+def with_cluster(clusters: Sequence[Cluster], new: Cluster) -> tuple[Cluster, ...]:
     """Past the limit, the newer of the two most alike goes, so that no distinct batch is ever forgotten."""
-    looks = [*looks, new]
-    if len(looks) > _MAX_LOOKS:
-        pairs = combinations(enumerate(_centres(looks)), 2)
-        del looks[min((float(np.linalg.norm(a - b)), newer) for (_, a), (newer, b) in pairs)[1]]
-    return tuple(looks)
+    clusters = [*clusters, new]
+    if len(clusters) > _MAX_CLUSTERS:
+        pairs = combinations(enumerate(_centres(clusters)), 2)
+        del clusters[min((float(np.linalg.norm(a - b)), newer) for (_, a), (newer, b) in pairs)[1]]
+    return tuple(clusters)
 
 
-def _centres(looks: Iterable[Look]) -> Floats:
-    return np.array([np.frombuffer(look.centre, "<f2") for look in looks], np.float32)
+def _centres(clusters: Iterable[Cluster]) -> Floats:
+    return np.array([np.frombuffer(cluster.centre, "<f2") for cluster in clusters], np.float32)
 
 
 class Recogniser:
     def __init__(self, products: Sequence[Product]) -> None:
-        looks = [(product, look) for product in products for look in product.looks]
-        self._owners = [product for product, _ in looks]
-        self._centres = _centres(look for _, look in looks)
-        self._radii = np.array([look.radius for _, look in looks])
+        clusters = [(product, cluster) for product in products for cluster in product.clusters]
+        self._owners = [product for product, _ in clusters]
+        self._centres = _centres(cluster for _, cluster in clusters)
+        self._radii = np.array([cluster.radius for _, cluster in clusters])
 
     def candidates(self, descriptor: Floats) -> tuple[list[Product], bool]:
         """The likeliest products, nearest first, and whether they are near enough to count as known."""

@@ -1,24 +1,22 @@
 """What the models make of one drawn picture. A provider has to agree with that before it gives a verdict."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import safetensors.numpy
 
+from edge_clad.detectors.registry import detector_for
 from edge_clad.devices.profiles import Precision
 from edge_clad.errors import ProviderError
+from edge_clad.imaging.drawn import Part
 from edge_clad.imaging.files import Pixels
-from edge_clad.inference.graphs import Encoder, Floats
-from edge_clad.storage.manifest import Product
+from edge_clad.inference.scoring import Scorer
+from edge_clad.runtime.graphs import MAX_FEATURE_ERROR, Encoder, Floats, Network, feature_error
+from edge_clad.storage.database import Writer
+from edge_clad.storage.manifest import Manifest, Product
 
-# As a share of the features' variance over the view. Sound int8 stays under a third of its limit,
-# and the other limit leaves room for a GPU's half precision.
-MAX_FEATURE_ERROR: dict[Precision, float] = {"int8": 0.35, "fp32": 0.01}
 _MAX_SCORE_ERROR = 0.02
-
-
-def feature_error(features: Floats, exact: Floats) -> float:
-    return float(np.square(features - exact).mean() / exact.var((1, 2)).mean())
 
 
 class Reference(NamedTuple):
@@ -35,6 +33,26 @@ class Reference(NamedTuple):
         if not (error := feature_error(encoder(self.view).features, self.features)) <= MAX_FEATURE_ERROR[precision]:
             raise ProviderError(f"its features differ from the stored reference by {error:.0%}")
 
-    def check_score(self, score: float, product: Product) -> None:
+    def check_score(self, scorer: Scorer, product: Product) -> None:
+        score = scorer.of_reference(self.features)
         if product.reference_score and not (error := abs(score / product.reference_score - 1)) <= _MAX_SCORE_ERROR:
             raise ProviderError(f"its score for {product.name!r} differs from the stored reference by {error:.0%}")
+
+
+def with_reference(stored: Writer, manifest: Manifest, threads: int) -> Manifest:
+    """Work out whatever is missing: the reference itself, and the scores of products whose models changed."""
+    models = manifest.require_models()
+    if not (digest := models.reference):
+        view = detector_for(models.settings).small_view(Part(1).photo(np.random.default_rng(0))[0])
+        exact = Encoder(stored.blob(models.float_encoder), threads)(view).features
+        digest = stored.add_blob(safetensors.numpy.save({"view": view, "features": exact.astype(np.float16)}))
+    features = Reference.load(stored.blob(digest)).features
+    network = cache(lambda network: Network(stored.blob(network), threads))
+
+    def scored(product: Product) -> Product:
+        score = Scorer.load(product, network(product.network), stored.blob).of_reference(features)
+        return product.model_copy(update={"reference_score": score})
+
+    missing = [product for product in manifest.products if product.network and product.reference_score is None]
+    manifest = manifest.model_copy(update={"models": models.model_copy(update={"reference": digest})})
+    return manifest.with_products(map(scored, missing))

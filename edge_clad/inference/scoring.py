@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from edge_clad.detectors.interface import Detector
 from edge_clad.imaging.files import Pixels
 from edge_clad.imaging.masks import Watched, decode_watched
 from edge_clad.imaging.regions import AnomalyMap
 from edge_clad.imaging.views import Window, tile_windows
-from edge_clad.inference.graphs import Adapter, Encoder, Floats, Network, load_adapter, make_view
-from edge_clad.settings import Settings
+from edge_clad.runtime.graphs import Adapter, Encoder, Floats, Network, load_adapter
 from edge_clad.storage.manifest import Product, ReadBlob
 
 TOP_SHARE = 0.001
@@ -23,14 +23,14 @@ def map_score(anomaly_map: AnomalyMap) -> float:
     return float(np.partition(anomaly_map.ravel(), -count)[-count:].mean())
 
 
-def encode_tiles(image: Pixels, tiles: int, encoder: Encoder, settings: Settings) -> list[Floats]:
+def encode_tiles(image: Pixels, tiles: int, encoder: Encoder, detector: Detector) -> list[Floats]:
     windows = tile_windows(image.shape[0], image.shape[1], tiles)
-    return [encoder(make_view(image[window], settings)).features for window in windows]
+    return [encoder(detector.view(image[window])).features for window in windows]
 
 
 @dataclass(frozen=True)
 class Scorer:
-    """One product's models, loaded. Its scores are raw: not yet divided by the product's unit."""
+    """One product's models, loaded. Its scores are raw: not yet divided by the product's typical score."""
 
     network: Network
     adapter: Adapter

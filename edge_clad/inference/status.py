@@ -1,11 +1,19 @@
 """A station's status, read from its file."""
 
+import hashlib
 from pathlib import Path
 
 from edge_clad.inference.thresholds import false_reject_bound, missed_defects, threshold_of
 from edge_clad.results import ReplayStatus, Status, TaskStatus
 from edge_clad.storage.database import Reader
 from edge_clad.storage.manifest import Manifest, Product
+
+
+def model_id(manifest: Manifest, product: Product) -> str:
+    """Short, and the same on every station that gives the product's parts the same verdicts."""
+    # The threshold is worked out here, so its last digits may depend on the machine.
+    parts = manifest.require_models().encoder, product.scoring_models, product.typical_score
+    return hashlib.sha256(f"{parts} {threshold_of(product):.6g}".encode()).hexdigest()[:10]
 
 
 def read_task(stored: Reader, name: str) -> TaskStatus:
@@ -48,4 +56,5 @@ def _task_status(manifest: Manifest, product: Product, sample_sizes: list[int]) 
         confirmed_defects=len(product.defect_scores),
         missed_defects=len(missed_defects(product)),
         has_mask=product.ignore is not None,
+        model=model_id(manifest, product),
     )

@@ -1,1 +1,1 @@
-"""Training and export. The only part of the package that imports torch."""
+"""Changes to a station. A learn has four stages: prepare, train, calibrate, commit. Importing this needs no torch."""

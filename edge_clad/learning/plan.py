@@ -4,18 +4,25 @@ The estimate is an upper bound, with constants fitted to `python -m benchmarks.r
 """
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from edge_clad.errors import BudgetError
+from edge_clad.detectors.interface import MB, Workload
+from edge_clad.detectors.pixels.detector import pix2pix_bytes
+from edge_clad.detectors.registry import detector_for
+from edge_clad.devices.governor import Governor, ram_budget_bytes, resident_bytes
+from edge_clad.devices.profiles import Profile
+from edge_clad.errors import BudgetError, EdgeCladError
 from edge_clad.imaging.files import Source, decode_file, path_of
-from edge_clad.settings import PATCH_PX, PRESETS, Settings
+from edge_clad.learning.draft import Draft
+from edge_clad.settings import PRESETS, Settings
 from edge_clad.sizes import format_size
+from edge_clad.work import Workers
 
-_MB = 10**6
-_TORCH_BYTES = 240 * _MB
+_TORCH_BYTES = 240 * MB
 """What importing torch and onnx adds to a process that can inspect."""
 _MARGIN = 1.06
 
@@ -43,6 +50,34 @@ class Plan:
     settings: Settings
     threads: int
     peak_bytes: int
+    is_shrunk: bool
+
+
+def fit_to_machine(
+    draft: Draft, task: str, photos: Sequence[Source], profile: Profile, workers: Workers
+) -> tuple[Plan, Workers]:
+    """Lowers the draft's settings as the plan needs. The workers that come back keep to the board's limits."""
+    settings, is_update = draft.settings, task in draft.store.samples
+    if settings.replay_images and is_update and not draft.store.of_role(task, "replay"):
+        raise EdgeCladError(
+            f"{task!r} has no replay samples here, so an update would forget it: "
+            "import a bundle made with --with-replay, or forget it and learn it anew"
+        )
+    sizes = [len(sample.data) for each in draft.store.samples.values() for sample in each]
+    new_bytes = min(draft.manifest.budget_bytes, settings.max_photos * 3 * draft.detector.view_px**2)
+    job = Job(
+        photos=len(photos),
+        photo_bytes=photo_bytes(photos),
+        tiles=draft.manifest.product(task).tiles,
+        stored_samples=len(sizes),
+        stored_bytes=sum(sizes) + new_bytes,
+        resident_bytes=resident_bytes(),
+        is_update=is_update,
+        has_torch="torch" in sys.modules,
+    )
+    plan = plan_learning(settings, workers.threads, job, ram_budget_bytes(profile))
+    draft.settings = plan.settings
+    return plan, Workers(plan.threads, Governor(profile, workers.progress))
 
 
 def photo_bytes(photos: Sequence[Source]) -> int:
@@ -87,11 +122,12 @@ def candidate_plans(settings: Settings, threads: int, job: Job) -> Iterator[Plan
     options = [(shrunk(share, settings.batch_size), threads) for share in _SHARES]
     options += [(options[-1][0], fewer) for fewer in range(threads - 1, 0, -1)]
     for chosen, workers in [*options, (shrunk(_SHARES[-1], 2), 1)]:
-        yield Plan(chosen, workers, _peak_bytes(chosen, workers, job))
+        yield Plan(chosen, workers, _peak_bytes(chosen, workers, job), (chosen, workers) != (settings, threads))
 
 
 def _peak_bytes(settings: Settings, threads: int, job: Job) -> int:
-    view, is_tiled = 3 * settings.view_px**2, job.tiles > 1
+    detector = detector_for(settings)
+    view, is_tiled = 3 * detector.view_px**2, job.tiles > 1
     photos = min(job.photos, settings.max_photos)
     # An update repeats its new views, or its corrections, up to the number of those replayed.
     taught = max(64, settings.max_photos if is_tiled else photos, settings.replay_images * job.is_update)
@@ -101,22 +137,9 @@ def _peak_bytes(settings: Settings, threads: int, job: Job) -> int:
     views = view * (taught + photos * is_tiled + replayed + min(job.stored_samples, 48))
     decoding = threads * (job.photo_bytes + is_tiled * job.tiles**2 * view)
 
-    pix2pix, width = 0, settings.pix2pix_width
-    if settings.detector == "pixels" or settings.replay == "scale":
-        pix2pix = 60 * _MB + 3 * _MB * width * settings.batch_size + 350_000 * width**2
-    if settings.detector == "pixels":
-        scoring = threads * 13 * _MB * max(8, width) * (2 if job.stored_samples else 1)
-        tiles = is_tiled * threads * job.tiles**2 * 6 * view  # Each as floats, with its map.
-        work = 130 * _MB + max(pix2pix, scoring + decoding + tiles)
-    else:
-        depth, patches = max(map(max, settings.blocks)), (settings.side_px // PATCH_PX) ** 2
-        features, grid = 4 * patches * 384 * len(settings.blocks), 2 * patches * settings.directions
-        fitting = 64 * features // 2
-        training = (taught + replayed) * grid + 30 * settings.batch_size * patches * settings.width
-        outlining = settings.drawn_defects * (grid + 64 * patches) + 128 * grid
-        teaching = 100 * _MB + threads * 40_000 * patches + max(fitting, training, outlining, pix2pix)
-        calibrating = 40 * _MB + decoding + is_tiled * threads * job.tiles**2 * features
-        encoder = 15 * _MB * depth + threads * 30_000 * patches
-        building = 30 * _MB + 27 * _MB * depth + 60_000 * patches
-        work = max(building, encoder + max(teaching, calibrating))
+    codec_bytes = pix2pix_bytes(settings) if settings.replay == "scale" else 0
+    tiles = is_tiled * threads * job.tiles**2
+    work = detector.learning_bytes(
+        Workload(threads, taught + replayed, tiles, decoding, codec_bytes, job.stored_samples > 0)
+    )
     return job.resident_bytes + _TORCH_BYTES * (not job.has_torch) + job.stored_bytes + round(_MARGIN * (views + work))

@@ -1,8 +1,9 @@
 """The three ways to store a sample. A sample is a view: a photo at the detector's resolution."""
 
 import struct
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import cv2
 import numpy as np
@@ -21,6 +22,24 @@ class Codec(Protocol):
     def decode(self, data: bytes) -> Pixels:
         """A view of the shape that was encoded."""
         ...
+
+
+class Recalled(NamedTuple):
+    data: bytes
+    view: Pixels
+
+
+@runtime_checkable
+class LearningCodec(Codec, Protocol):
+    """A codec with a network of its own, which must learn each product without forgetting the others."""
+
+    def learn(
+        self, views: Sequence[Pixels], replay: Mapping[str, Sequence[Recalled]], turns: Mapping[str, int]
+    ) -> None:
+        """The originals of old samples are gone: their views are what this codec made of them before."""
+        ...
+
+    def weights(self) -> bytes: ...
 
 
 class RawCodec:

@@ -5,6 +5,10 @@ from dataclasses import dataclass
 from itertools import chain, zip_longest
 from typing import Literal
 
+from edge_clad.imaging.files import Pixels
+from edge_clad.imaging.views import FINGERPRINT_LENGTH
+from edge_clad.replay.codecs import WebpCodec
+
 Role = Literal["replay", "correction", "check", "defect"]
 """Replay samples are trained on, and so are corrections, which were false alarms. The others never are:
 check samples show how an update moves good parts' scores, and confirmed defects whether they are still found."""
@@ -39,3 +43,16 @@ def rank(*batches: Sequence[Sample], checks: int) -> list[Sample]:
         for index, sample in enumerate(of_role(role)[:MAX_CORRECTED]):
             ranked.insert(2 + index * spacing, sample)
     return ranked
+
+
+def encode_defect(fingerprint: str, view: Pixels) -> Sample:
+    """Always as WebP, since a thumbnail would lose the defect."""
+    return Sample("defect", fingerprint.encode() + WebpCodec().encode(view))
+
+
+def defect_fingerprint(sample: Sample) -> str | None:
+    return sample.data[:FINGERPRINT_LENGTH].decode() if sample.role == "defect" else None
+
+
+def decode_defect(sample: Sample) -> tuple[str, Pixels]:
+    return defect_fingerprint(sample) or "", WebpCodec().decode(sample.data[FINGERPRINT_LENGTH:])

@@ -14,7 +14,7 @@ from edge_clad.settings import Frozen
 from edge_clad.storage.database import Reader, Writer, digest_of
 from edge_clad.storage.files import replacing
 from edge_clad.storage.manifest import Digest, Manifest
-from edge_clad.storage.migrations import FORMAT_VERSION, migrated
+from edge_clad.storage.migrations import FORMAT_VERSION, migrate
 
 MAX_BUNDLE_BYTES = 2**30
 
@@ -53,7 +53,7 @@ def read_bundle(path: Path, stored: Writer) -> tuple[Manifest, dict[str, list[Sa
         raw = json.loads(checked("bundle.json", archive.read("bundle.sha256").decode()))
         if raw["format"] > FORMAT_VERSION:
             raise StorageError(f"{path} has format {raw['format']}, from a newer release: upgrade edge-clad")
-        raw["manifest"] = json.loads(migrated(json.dumps(raw["manifest"]).encode(), raw["format"]))
+        migrate(raw["manifest"], raw["format"])
         index = _Index.model_validate_json(json.dumps(raw))
         if not index.manifest.products:
             raise ValueError("it has no product")

@@ -1,30 +1,30 @@
 """Transactions over the station's file. A reader sees the old station or the new one, never a mix."""
 
 import hashlib
+import json
 import sqlite3
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from edge_clad.errors import BusyError, EdgeCladError, StorageError
-from edge_clad.replay.budget import allot
 from edge_clad.replay.samples import Sample
+from edge_clad.replay.store import ReplayStore, Samples
 from edge_clad.settings import Frozen
 from edge_clad.storage.manifest import Digest, Manifest
-from edge_clad.storage.migrations import FORMAT_VERSION, migrated
+from edge_clad.storage.migrations import FORMAT_VERSION, migrate
 
 FILE_NAME = "station.db"
 _WAIT_S = 10
 
+_COLUMNS = "product, rank, role, crc32, data"
 _SCHEMA = (
     "CREATE TABLE manifest (slot TEXT PRIMARY KEY, json BLOB NOT NULL, crc32 INTEGER NOT NULL)",
     "CREATE TABLE blobs (sha256 TEXT PRIMARY KEY, data BLOB NOT NULL)",
     """CREATE TABLE samples (product TEXT NOT NULL, rank INTEGER NOT NULL, role TEXT NOT NULL,
        crc32 INTEGER NOT NULL, data BLOB NOT NULL, PRIMARY KEY (product, rank))""",
 )
-
-Samples = Mapping[str, Sequence[Sample]]
 
 
 def digest_of(data: bytes) -> Digest:
@@ -46,14 +46,16 @@ class Reader:
             raise StorageError(f"{path} has format {self._version}, from a newer release: upgrade edge-clad")
 
     def manifest_json(self) -> bytes:
+        """As it is stored, in the file's format. It is quick to read, and differs after each change."""
         if not self._version:
             return b"{}"
-        if (json := self._slot("current")) is None:
+        if (text := self._slot("current")) is None:
             raise self._damaged("its list of products")
-        return migrated(json, self._version)
+        return text
 
     def manifest(self) -> Manifest:
-        return Manifest.model_validate_json(self.manifest_json())
+        migrate(raw := json.loads(self.manifest_json()), self._version)
+        return Manifest.model_validate_json(json.dumps(raw))
 
     def can_roll_back(self) -> bool:
         return self._slot("previous") is not None
@@ -127,12 +129,9 @@ class Writer(Reader):
         self._sql(f"PRAGMA user_version = {FORMAT_VERSION}")
         self._version = FORMAT_VERSION
 
-        added = {product: self._replace_samples(product, ranked) for product, ranked in (samples or {}).items()}
-        sizes = self.sample_sizes()
-        wanted = {product.name: sizes.get(product.name, []) for product in manifest.products}
-        kept = allot(wanted, manifest.budget_bytes, manifest.models.settings) if manifest.models else {}
-        for product in sizes:
-            self._sql("DELETE FROM samples WHERE product = ? AND rank >= ?", (product, kept.get(product, 0)))
+        wanted = {name: samples[name] if samples and name in samples else self.samples(name) for name in manifest.names}
+        kept = ReplayStore(wanted, manifest.budget_bytes, manifest.settings).within_budget()
+        added = {name: self._write_samples(name, kept.get(name, [])) for name in kept | self.sample_sizes()}
 
         for digest in self.blob_sizes().keys() - manifest.blobs() - (before.blobs() if before else set()):
             self._sql("DELETE FROM blobs WHERE sha256 = ?", (digest,))
@@ -143,14 +142,15 @@ class Writer(Reader):
         self._sql("DELETE FROM manifest")
         slots = {"current": manifest, "previous": before and _Undo(manifest=before, added=added)}
         for slot, content in slots.items():
-            if json := content and content.model_dump_json().encode():
-                self._sql("INSERT INTO manifest VALUES (?, ?, ?)", (slot, json, zlib.crc32(json)))
+            if text := content and content.model_dump_json().encode():
+                self._sql("INSERT INTO manifest VALUES (?, ?, ?)", (slot, text, zlib.crc32(text)))
 
     def roll_back(self) -> None:
         """Back to the manifest before the last `save`, without the samples that it brought."""
-        if (json := self._slot("previous")) is None:
+        if (text := self._slot("previous")) is None:
             raise EdgeCladError("there is nothing to roll back: only the last change can be, and never a `forget`")
-        undo = _Undo.model_validate_json(json)
+        migrate((raw := json.loads(text))["manifest"], self._version)
+        undo = _Undo.model_validate_json(json.dumps(raw))
         for digest in undo.manifest.inspection_blobs():
             self.blob(digest)
         samples = {
@@ -159,14 +159,16 @@ class Writer(Reader):
         }
         self.save(undo.manifest, samples, undoable=False)
 
-    def _replace_samples(self, product: str, ranked: Sequence[Sample]) -> set[int]:
-        """Returns the CRC-32 of those that are new, or have a new role."""
-        had = set(self._sql("SELECT role, crc32 FROM samples WHERE product = ?", (product,)))
-        self._sql("DELETE FROM samples WHERE product = ?", (product,))
-        marks = [(sample.role, zlib.crc32(sample.data)) for sample in ranked]
-        for rank, (sample, mark) in enumerate(zip(ranked, marks, strict=True)):
-            self._sql("INSERT INTO samples VALUES (?, ?, ?, ?, ?)", (product, rank, *mark, sample.data))
-        return {crc32 for _, crc32 in set(marks) - had}
+    def _write_samples(self, product: str, ranked: Sequence[Sample]) -> set[int]:
+        """Only the rows that differ. Returns the CRC-32 of the samples that are new, or have a new role."""
+        had = set(self._sql("SELECT rank, role, crc32 FROM samples WHERE product = ?", (product,)))
+        rows = [(rank, sample.role, zlib.crc32(sample.data)) for rank, sample in enumerate(ranked)]
+        self._sql("DELETE FROM samples WHERE product = ? AND rank >= ?", (product, len(rows)))
+        for row, sample in zip(rows, ranked, strict=True):
+            values = (product, *row, sample.data)
+            if not self._sql(f"SELECT 1 FROM samples WHERE ({_COLUMNS}) = (?, ?, ?, ?, ?)", values).fetchone():
+                self._sql(f"REPLACE INTO samples ({_COLUMNS}) VALUES (?, ?, ?, ?, ?)", values)
+        return {crc32 for _, crc32 in {row[1:] for row in rows} - {row[1:] for row in had}}
 
 
 @contextmanager
@@ -179,6 +181,12 @@ def reading(home: Path, waits: bool = True) -> Iterator[Reader]:
         with _connect(uri, _WAIT_S if waits else 0) as connection:
             connection.execute("BEGIN")
             yield Reader(connection, path)
+
+
+def read_blob(home: Path, digest: Digest) -> bytes:
+    """In a transaction of its own, so that whoever works slowly with the blob keeps no change waiting."""
+    with reading(home) as stored:
+        return stored.blob(digest)
 
 
 @contextmanager
@@ -197,7 +205,7 @@ def writing(home: Path) -> Iterator[Writer]:
 
 
 def _connect(uri: str, wait_s: float) -> closing[sqlite3.Connection]:
-    return closing(sqlite3.connect(uri, uri=True, timeout=wait_s, isolation_level=None))
+    return closing(sqlite3.connect(uri, uri=True, timeout=wait_s, isolation_level=None, check_same_thread=False))
 
 
 @contextmanager

@@ -11,9 +11,11 @@ Digest = str
 ReadBlob = Callable[[Digest], bytes]
 
 DEFAULT_FALSE_REJECTS = 0.01
+UNTRAINED: Digest = ""
+"""In place of a model that the `learn` under way has yet to make. It is never stored."""
 
 
-class Look(Frozen):
+class Cluster(Frozen):
     """Where one batch of a product's photos lies among image descriptors."""
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
@@ -27,14 +29,14 @@ class Product(Frozen):
     name: str
     photos: int = 0
     tiles: int
-    looks: tuple[Look, ...] = ()
+    clusters: tuple[Cluster, ...] = ()
 
-    network: Digest
+    network: Digest = UNTRAINED
     """The version of the shared network that inspects it: the newest, unless the guard held it back."""
-    adapter: Digest
+    adapter: Digest = UNTRAINED
     """Its own inputs to that network."""
 
-    unit: PositiveFloat = 1.0
+    typical_score: PositiveFloat = 1.0
     """The network's score for a typical good part. Scores are divided by it, so thresholds outlive updates."""
     good_scores: dict[str, float] = Field(default_factory=dict)
     """Of original photos that training never saw, by fingerprint: a photo given twice counts once."""
@@ -47,6 +49,11 @@ class Product(Frozen):
     reference_score: float | None = None
     """The network's raw score for the reference features."""
 
+    @property
+    def scoring_models(self) -> tuple[object, ...]:
+        """All that its raw scores depend on, beside the encoder."""
+        return self.network, self.adapter, self.ignore, self.tiles
+
     def on_models(self, network: Digest, adapter: Digest) -> "Product":
         return self.model_copy(update={"network": network, "adapter": adapter, "reference_score": None})
 
@@ -56,11 +63,11 @@ class Models(Frozen):
 
     preset: str
     settings: Settings
-    encoder: Digest
+    encoder: Digest = UNTRAINED
     """View to features and descriptor, in the precision that is in use."""
-    float_encoder: Digest
-    network: Digest
-    checkpoint: Digest
+    float_encoder: Digest = UNTRAINED
+    network: Digest = UNTRAINED
+    checkpoint: Digest = UNTRAINED
     """The newest network's weights, from which the next `learn` goes on."""
     restorer: Digest | None = None
     """The weights of SCALE's network."""
@@ -72,6 +79,14 @@ class Manifest(Frozen):
     budget_bytes: int = DEFAULT_BUDGET_BYTES
     models: Models | None = None
     products: tuple[Product, ...] = ()
+
+    @property
+    def settings(self) -> Settings:
+        return self.models.settings if self.models else Settings()
+
+    @property
+    def names(self) -> list[str]:
+        return [product.name for product in self.products]
 
     def require_models(self) -> Models:
         if not self.models:

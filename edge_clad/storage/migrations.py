@@ -1,17 +1,17 @@
 """Older formats, brought up to date as they are read. The file itself changes at its next write."""
 
-import json
+from typing import Any
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
-def migrated(manifest_json: bytes, version: int) -> bytes:
-    if version == FORMAT_VERSION:
-        return manifest_json
-    manifest = json.loads(manifest_json)
-    if models := manifest.get("models"):
+def migrate(manifest: dict[str, Any], version: int) -> None:
+    """In place, from the JSON of that format to today's."""
+    if version < 2 and (models := manifest.get("models")):
         # Format 1 had no choice in these, and its SCALE weights only fit the network that they were trained in.
         settings = models["settings"]
         settings["strategy"] = "replay" if settings["detector"] == "pixels" else "distillation"
         settings["pix2pix_as_published"] = True
-    return json.dumps(manifest).encode()
+    if version < 3:
+        for product in manifest.get("products", ()):
+            product["clusters"], product["typical_score"] = product.pop("looks"), product.pop("unit")

@@ -4,7 +4,7 @@ import pytest
 
 from edge_clad import ImageError
 from edge_clad.imaging.drawn import DEFECTS
-from edge_clad.inference.graphs import Network
+from edge_clad.runtime.graphs import Network
 from tests.drawn import part, photos, unseen
 
 PRODUCTS = [(0, "gear"), (1, "board")]
@@ -73,3 +73,21 @@ def test_a_score_that_is_not_a_number_never_passes(tiny, monkeypatch):
 @pytest.mark.parametrize("shape", [(8, 8), (9, 4000), (3000, 17), (333, 777)])
 def test_any_shape_gets_a_map_of_that_shape(station, shape):
     assert station.inspect(cv2.resize(unseen(0), shape[::-1])).anomaly_map.shape == shape
+
+
+def test_a_result_names_its_reason_its_one_part_and_its_model(station):
+    images = {
+        None: unseen(0),
+        "surface": unseen(0, "stain"),
+        "wrong_product": unseen(1),
+        "stranger": np.random.default_rng(0).integers(0, 256, (512, 512, 3), np.uint8),
+        "empty": np.zeros((512, 512, 3), np.uint8),
+    }
+    model = station.status().task("gear").model
+    for reason, result in zip(images, station.inspect_many(images.values(), "gear", lot="7"), strict=True):
+        (frame,) = result.parts
+        assert (result.reason, result.model, result.lot) == (reason, model, "7")
+        assert (frame.reason, frame.score, frame.regions, frame.width) == (reason, result.score, result.regions, 512)
+    station.set(task="gear", threshold=3)
+    result = station.inspect(unseen(0), serial="S-1")
+    assert result.serial == "S-1" and model != result.model == station.status().task("gear").model

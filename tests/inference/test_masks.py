@@ -1,15 +1,14 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from PIL import Image
 
 from edge_clad import ImageError
-from edge_clad.detectors.features.detector import FeatureDetector
+from edge_clad.detectors.features.trainer import FeatureTrainer
+from edge_clad.detectors.interface import Curriculum
 from edge_clad.imaging.masks import encode_ignored, read_marks
-from edge_clad.inference.graphs import Encoded, load_adapter
-from edge_clad.learning.workbench import Workbench
+from edge_clad.runtime.graphs import Encoded, load_adapter
 from edge_clad.settings import Settings
+from edge_clad.training.run import Run
 from tests.drawn import TINY, corner_mask, labelled, photos, unseen
 
 MASK = corner_mask()
@@ -48,10 +47,8 @@ def test_a_products_directions_owe_nothing_to_what_is_ignored():
     def learned_mean(level, masks):
         views = np.random.default_rng(0).integers(0, 256, (64, 84, 84, 3), np.uint8)
         views[:, :14, :14] = level
-        detector = FeatureDetector(
-            encoder, None, {}, replace(Workbench.seeded(Settings().changed(TINY), 0, 1), masks=masks)
-        )
-        detector.learn("gear", list(views), {})
+        detector = FeatureTrainer(encoder, None, {}, Run.seeded(Settings().changed(TINY), 0, 1))
+        detector.learn(Curriculum("gear", list(views), masks=masks))
         return load_adapter(detector.export("gear", views[0])[1])["adapter.mean"]
 
     masks = {"gear": encode_ignored(MASK, is_region_of_interest=False)}

@@ -16,7 +16,5 @@ def test_new_good_parts_are_rejected_at_about_the_wanted_rate(photos, rate):
 @pytest.mark.parametrize(("scores", "bound"), [([1] * 2, 0.777), ([1] * 59, 0.05), ([1] * 19 + [3], 0.217), ([3], 1)])
 def test_the_bound_is_clopper_and_pearsons(scores, bound):
     by_photo = {str(index): score for index, score in enumerate(scores)}
-    product = Product(
-        name="", photos=0, tiles=1, looks=(), network="", adapter="", unit=1, good_scores=by_photo, fixed_threshold=2
-    )
+    product = Product(name="", tiles=1, good_scores=by_photo, fixed_threshold=2)
     assert false_reject_bound(product) == pytest.approx(bound, abs=0.001)

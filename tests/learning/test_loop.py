@@ -1,29 +1,35 @@
 import tracemalloc
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import torch
 
-from edge_clad.detectors.pixels.detector import CELLS_PX, gradient_distance, grid_masks
 from edge_clad.detectors.pixels.pix2pix import Generator
 from edge_clad.detectors.pixels.scale import ScaleCodec
+from edge_clad.detectors.pixels.trainer import CELLS_PX, gradient_distance, grid_masks
 from edge_clad.imaging.views import resize
-from edge_clad.learning.loop import train
-from edge_clad.learning.memory import Recalled
-from edge_clad.learning.photos import read_photos, split
-from edge_clad.learning.workbench import Workbench
-from edge_clad.replay.codecs import ThumbnailCodec
+from edge_clad.learning.draft import Draft
+from edge_clad.learning.photos import read_photos
+from edge_clad.learning.prepare import split
+from edge_clad.replay.codecs import Recalled, ThumbnailCodec
 from edge_clad.settings import Settings
+from edge_clad.storage.database import writing
+from edge_clad.storage.files import find_home
+from edge_clad.storage.manifest import Manifest, Models, Product
+from edge_clad.training.loop import train
+from edge_clad.training.run import Run
 from tests.drawn import photos, png
 
 
-def bench(**changes):
-    return Workbench.seeded(Settings().changed(changes), 0, 2)
+def run(**changes):
+    return Run.seeded(Settings().changed(changes), 0, 2)
 
 
-def read_batch(sources, workbench):
-    return split(read_photos(sources, None, workbench), 1, None, workbench)
+def read_batch(sources, run):
+    with writing(find_home(None)) as stored:
+        draft = Draft(stored, Manifest(models=Models(preset="fast", settings=run.settings)))
+        product = Product(name="gear", tiles=1)
+        return split(draft, product, read_photos(draft, product, sources, run), run)
 
 
 class Recorder(Counter):
@@ -33,30 +39,30 @@ class Recorder(Counter):
 
 def test_half_of_each_batch_is_replay_shared_evenly_among_products():
     seen = Recorder()
-    train(seen, ["n", "m"], {"few": ["a"], "many": ["b"] * 50, "none": []}, 10, "", bench())
+    train(seen, ["n", "m"], {"few": ["a"], "many": ["b"] * 50, "none": []}, 10, "", run())
     assert seen == {"n": 10, "m": 10, "a": 10, "b": 10}
 
 
 def test_products_with_more_turns_are_replayed_more():
     seen = Recorder()
-    train(seen, ["n"], {"a": ["a"], "b": ["b"]}, 10, "", replace(bench(), turns={"a": 3, "b": 1}))
+    train(seen, ["n"], {"a": ["a"], "b": ["b"]}, 10, "", run(), {"a": 3, "b": 1})
     assert seen == {"n": 20, "a": 15, "b": 5}
 
 
 def test_gdumb_gives_the_new_product_no_more_than_the_others():
     seen = Recorder()
-    train(seen, ["n"], {"a": ["a"], "b": ["b"]}, 9, "", bench(strategy="gdumb"))
+    train(seen, ["n"], {"a": ["a"], "b": ["b"]}, 9, "", run(strategy="gdumb"))
     assert seen == {"n": 12, "a": 12, "b": 12}
 
 
 def test_check_photos_are_never_training_photos_even_as_copies():
-    batch = read_batch(photos(0, 10) * 2, bench())
+    batch = read_batch(photos(0, 10) * 2, run())
     assert (len(batch.training), len(batch.check)) == (8, 2)
     assert len({view.tobytes() for view in batch.training_views + batch.check_views}) == 10
 
 
 def test_the_sample_of_many_photos_is_capped_and_ignores_their_order():
-    forward, backward = (read_batch(photos(0, 12)[::step], bench(max_photos=7)) for step in (1, -1))
+    forward, backward = (read_batch(photos(0, 12)[::step], run(max_photos=7)) for step in (1, -1))
     assert len(forward.training_views) == 5
     assert np.array_equal(forward.training_views, backward.training_views)
 
@@ -65,7 +71,7 @@ def test_the_memory_for_reading_photos_does_not_depend_on_their_number():
     def peak_bytes(count):
         sources = [png(photo) for photo in np.random.default_rng(0).integers(256, size=(count, 16, 16, 3), dtype="u1")]
         tracemalloc.start()
-        read_batch(sources, bench(max_photos=40))
+        read_batch(sources, run(max_photos=40))
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak
@@ -94,15 +100,15 @@ def test_gradient_distance_marks_a_new_edge_and_not_a_change_of_brightness():
 def test_scale_beats_enlarging_and_keeps_an_old_product_by_learning_against_its_previous_self():
     settings = {"pix2pix_width": 8, "pix2pix_levels": 4, "scale_steps": 80, "batch_size": 2}
     gears, boards = ([resize(each, 256, 256) for each in photos(design, 4)] for design in (0, 1))
-    first = ScaleCodec(None, bench(**settings))
+    first = ScaleCodec(None, run(**settings))
     stored = [first.encode(view) for view in gears]
 
     def error(codec):
         return np.abs(codec.decode(stored[0]) - gears[0].astype(int)).mean()
 
-    first.learn(gears, {})
-    replaying, forgetful = (ScaleCodec(first.weights(), bench(**settings)) for _ in range(2))
-    replaying.learn(boards, {"gear": [Recalled(data, first.decode(data)) for data in stored]})
-    forgetful.learn(boards, {})
+    first.learn(gears, {}, {})
+    replaying, forgetful = (ScaleCodec(first.weights(), run(**settings)) for _ in range(2))
+    replaying.learn(boards, {"gear": [Recalled(data, first.decode(data)) for data in stored]}, {})
+    forgetful.learn(boards, {}, {})
     assert error(first) < 0.8 * error(ThumbnailCodec(32))
     assert error(replaying) < error(forgetful) / 1.2

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from edge_clad import Station
-from edge_clad.learning import update
+from edge_clad.learning import train
 from edge_clad.storage.database import reading
 from tests.drawn import TINY, photos, unseen
 
@@ -22,8 +22,8 @@ def stored_samples(station):
 @pytest.fixture
 def taught(monkeypatch):
     """What each `learn` gave its detector."""
-    lessons, curriculum = [], update.curriculum
-    monkeypatch.setattr(update, "curriculum", lambda *given: lessons.append(curriculum(*given)) or lessons[-1])
+    lessons, curriculum = [], train.plan_curriculum
+    monkeypatch.setattr(train, "plan_curriculum", lambda *given: lessons.append(curriculum(*given)) or lessons[-1])
     return lessons
 
 
@@ -44,14 +44,14 @@ def test_gdumb_learns_only_what_the_store_keeps(tmp_path, taught, detector):
     settings = TINY | {"strategy": "gdumb", "detector": detector, "replay": "raw", "check_samples": 0}
     station.learn("gear", photos(0, 8), settings=settings)
     station.learn("board", photos(1, 8), budget=station.status().replay.used_bytes)
-    assert len(taught[1][0]) == station.status().task("board").samples < len(taught[0][0])
+    assert len(taught[1].views) == station.status().task("board").samples < len(taught[0].views)
     assert station.inspect(unseen(1)).task == "board"
 
 
 def test_only_other_products_are_augmented(tmp_path, taught):
     station = learned(tmp_path, augmentation="vertical_flip")
     station.learn("board", photos(1, 2, start=50))
-    views, replay = taught[-1]
+    views, replay = taught[-1].views, taught[-1].replay
     assert np.array_equal(replay["gear"][6:], [view[::-1] for view in replay["gear"][:6]])
     assert not any(np.array_equal(one, other[::-1]) for one in views for other in views)
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from edge_clad import BudgetError
 from edge_clad.replay import budget
+from edge_clad.replay.budget import replay_turns
 from edge_clad.replay.samples import Sample, rank
-from edge_clad.replay.shares import replay_turns
 from edge_clad.settings import Settings, Shares
 
 products = st.dictionaries(st.text(max_size=2), st.lists(st.integers(1, 100), min_size=2, max_size=30), max_size=5)

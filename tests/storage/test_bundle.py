@@ -64,7 +64,7 @@ def test_what_is_no_whole_bundle_of_this_release_is_refused(toy, tmp_path):
     toy.export(tmp_path / "bundle")
     (tmp_path / "cut").write_bytes((tmp_path / "bundle").read_bytes()[:-100])
     with zipfile.ZipFile(tmp_path / "newer", "w") as archive:
-        archive.writestr("bundle.json", index := json.dumps({"format": 3, "other": "fields"}))
+        archive.writestr("bundle.json", index := json.dumps({"format": 4, "other": "fields"}))
         archive.writestr("bundle.sha256", hashlib.sha256(index.encode()).hexdigest())
     with (tmp_path / "huge").open("wb") as file:
         file.truncate(2**30 + 1)

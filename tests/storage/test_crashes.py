@@ -93,7 +93,7 @@ def test_a_real_learn_writes_nothing_until_it_is_done_and_a_full_disk_costs_noth
 
 def test_200_kills_at_random_times(fresh, given):
     context, rng, outcomes = multiprocessing.get_context("forkserver"), np.random.default_rng(0), Counter()
-    context.set_forkserver_preload(["edge_clad.station", "edge_clad.inference.adoption", "edge_clad.storage.log"])
+    context.set_forkserver_preload(["edge_clad.station", "edge_clad.learning.calibrate", "edge_clad.storage.log"])
 
     def run(name, seconds):
         home, (ours, theirs) = fresh(), context.Pipe()

@@ -61,7 +61,7 @@ def test_a_damaged_sample_does_not_cost_the_station(tiny):
 
 
 def test_a_newer_format_is_refused(tiny):
-    sql(tiny, "PRAGMA user_version = 3")
+    sql(tiny, "PRAGMA user_version = 4")
     with pytest.raises(StorageError, match="newer release"):
         tiny.status()
 

@@ -1,8 +1,8 @@
 import pytest
 
-from edge_clad.learning.modules import Modules
-from edge_clad.learning.workbench import Workbench
+from edge_clad.learning.train import Modules
 from edge_clad.storage.database import FILE_NAME, reading
+from edge_clad.training.run import Run
 from tests.drawn import photos, unseen
 from tests.stored import unpacked
 
@@ -25,9 +25,7 @@ def test_a_released_station_opens_whole_and_goes_on_learning(name, tmp_path):
     station.set(budget="1MB")
     with reading(station.home) as stored:
         models, samples = stored.manifest().models, stored.samples("gear")
-        codec = Modules().codec(
-            models.restorer and stored.blob(models.restorer), Workbench.seeded(models.settings, 0, 1)
-        )
+        codec = Modules().codec(models.restorer and stored.blob(models.restorer), Run.seeded(models.settings, 0, 1))
     assert sum(sample.role != "defect" for sample in samples) == 5
     assert codec.decode(samples[0].data).mean() == pytest.approx(sample_mean, abs=0.05)
     station.learn("board", photos(1, 5))

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from edge_clad import BudgetError, Station
-from edge_clad.learning.memory import Memory
-from edge_clad.learning.workbench import Workbench
 from edge_clad.replay.codecs import plain_codec
 from edge_clad.replay.selection import gss_order, herding_order
+from edge_clad.replay.store import ReplayStore
 from edge_clad.settings import Settings, Shares
 from edge_clad.storage.database import FILE_NAME, reading, writing
 from edge_clad.storage.manifest import Models, Product
+from edge_clad.training.run import Run
 
 NAMES = st.sampled_from("abcd")
 ORDERS = {"random": lambda rows: range(len(rows)), "herding": herding_order, "gss": gss_order}
@@ -31,7 +31,7 @@ class Store(RuleBasedStateMachine):
     )
     def start(self, replay, selection, shares):
         self.station = Station.open(tempfile.mkdtemp())
-        self.bench = Workbench.seeded(Settings(replay=replay, selection=selection, shares=shares), 0, 1)
+        self.seeded = Run.seeded(Settings(replay=replay, selection=selection, shares=shares), 0, 1)
         self.station.set(budget=60_000)
 
     def teardown(self):
@@ -40,17 +40,17 @@ class Store(RuleBasedStateMachine):
 
     @rule(task=NAMES, count=st.integers(2, 14), side=st.integers(8, 48), corrections=st.integers(0, 2))
     def learn(self, task, count, side, corrections):
-        rng, chosen = self.bench.rng, self.bench.settings
+        rng, chosen = self.seeded.rng, self.seeded.settings
         views = rng.integers(0, rng.integers(2, 256), (count + corrections + 2, side, side, 3), np.uint8)
         order = ORDERS[chosen.selection](views[:count].reshape(count, -1).astype(float))
         with suppress(BudgetError), writing(self.station.home) as stored:
             manifest, blob = stored.manifest(), stored.add_blob(rng.bytes(9000))
-            memory = Memory(task, stored.all_samples(), plain_codec(chosen), manifest.budget_bytes, self.bench)
-            samples = memory.admit([views[index] for index in order], views[-2:], views[count:-2])
+            store = ReplayStore(stored.all_samples(), manifest.budget_bytes, chosen)
+            store = store.with_batch(task, views[list(order)], views[-2:], views[count:-2], plain_codec(chosen))
             parts = dict.fromkeys(("encoder", "float_encoder", "network", "checkpoint"), blob)
             manifest = manifest.model_copy(update={"models": Models(preset="fast", settings=chosen, **parts)})
             product = Product(name=task, tiles=1, network=blob, adapter=blob, good_scores={"a": 1.0})
-            stored.save(manifest.with_products([product]), {task: samples})
+            stored.save(manifest.with_products([product]), store.samples)
 
     @rule(budget=st.integers(0, 150_000))
     def set_budget(self, budget):

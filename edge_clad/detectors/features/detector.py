@@ -1,136 +1,77 @@
-"""The feature detector. Its features come from the very encoder that will inspect."""
+"""The feature detector: its view, its memory, and the way to its encoder and trainer."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from __future__ import annotations
 
-import safetensors.torch
-import torch
-from torch import Tensor
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
-from edge_clad.detectors.features.inpainting import train_inpainter
-from edge_clad.detectors.features.networks import MAP_CELLS, Adapter, Inpainter, Inspecting
-from edge_clad.detectors.features.outlining import Drawn, train_outliner
-from edge_clad.imaging.damage import Rng, damage, jitter
+import numpy as np
+
+from edge_clad.detectors.interface import MB, Detector, Trainer, Workload
 from edge_clad.imaging.files import Pixels
-from edge_clad.imaging.views import resize
-from edge_clad.inference.graphs import Encoder, Network, load_adapter
-from edge_clad.learning.export import export_graph, load_weights, require_parity, save_weights
-from edge_clad.learning.workbench import Workbench
+from edge_clad.imaging.masks import Watched, fitted
+from edge_clad.imaging.views import resize, view_shape
+from edge_clad.runtime.graphs import Encoder, Floats
+from edge_clad.settings import PATCH_PX
 
-_PREFIX = "adapter."
+if TYPE_CHECKING:
+    from edge_clad.training.run import Run
 
-# The directions are fitted on this many views, which are the only full features ever held at once.
-_FITTED_VIEWS = 64
-
-
-class FeatureDetector:
-    def __init__(
-        self, encoder: Encoder, checkpoint: bytes | None, adapters: Mapping[str, bytes], bench: Workbench
-    ) -> None:
-        self._encoder, self._bench = encoder, bench
-        self._inpainter = Inpainter(bench.settings.width).to(bench.device)
-        if checkpoint:
-            load_weights(self._inpainter, checkpoint)
-        self._stored = adapters
-        self._adapters: dict[str, Adapter] = {}
-
-    def learn(self, task: str, views: Sequence[Pixels], replay: Mapping[str, Sequence[Pixels]]) -> None:
-        bench = _in_proportion(self._bench, len(views))
-        self._adapters = {product: self._load(stored) for product, stored in self._stored.items()}
-        # Few photos are stretched with shifted copies, or the network would learn them by heart.
-        views = [*views, *(jitter(views[i % len(views)], bench.rng) for i in range(len(views), _FITTED_VIEWS))]
-
-        grids = bench.each("Fitting directions", lambda view: self._features(view).half(), views[:_FITTED_VIEWS])
-        adapter = self._fit_directions(task, grids)
-        grids = [_coordinates(adapter, grid) for grid in grids]
-
-        def coordinates(item: tuple[str, Pixels]) -> Tensor:
-            return _coordinates(self._adapters[item[0]], self._features(item[1]))
-
-        grids += bench.each("Features", coordinates, [(task, view) for view in views[_FITTED_VIEWS:]])
-        owned = [(product, view) for product, its_views in replay.items() for view in its_views]
-        replayed: dict[str, list[Tensor]] = {}
-        for (product, _), grid in zip(owned, bench.each("Replay", coordinates, owned), strict=True):
-            replayed.setdefault(product, []).append(grid)
-        train_inpainter(self._inpainter, self._adapters, task, grids, replayed, bench)
-        del grids, replayed
-
-        draw = partial(self._draw_defects, task, views)
-        drawn = bench.each("Drawing defects", draw, bench.generators(bench.settings.drawn_defects))
-        train_outliner(adapter, drawn, bench)
-
-    def gradient(self, task: str, view: Pixels) -> Tensor:
-        adapter = self._adapters[task]
-        residual = adapter.residual(adapter.project(self._features(view).to(adapter.mean)), self._inpainter)
-        return torch.autograd.grad(residual.square().mean(), self._inpainter.get_parameter("up.channels.3.weight"))[0]
-
-    def export(self, task: str, view: Pixels) -> tuple[bytes, bytes]:
-        weights = self._adapters[task].state_dict(prefix=_PREFIX)
-        stored = safetensors.torch.save({name: weight.cpu().half().contiguous() for name, weight in weights.items()})
-        model = Inspecting(self._inpainter, self._load(stored), self._bench.settings.side_px).cpu()
-        features = self._features(view)
-        inputs = {"features": features, "watched": torch.ones_like(features[..., :1])}
-        graph = export_graph(model, inputs, ["anomaly_map"], free_axes=(1, 2), open_prefix=_PREFIX)
-        exported = Network(graph, self._bench.threads)(features.numpy(), load_adapter(stored))
-        require_parity("inpainter", exported, model(**inputs))
-        return graph, stored
-
-    def checkpoint(self) -> bytes:
-        return save_weights(self._inpainter)
-
-    def _features(self, view: Pixels) -> Tensor:
-        return torch.from_numpy(self._encoder(view).features)
-
-    def _load(self, stored: bytes) -> Adapter:
-        weights = {name.removeprefix(_PREFIX): weight for name, weight in safetensors.torch.load(stored).items()}
-        adapter = Adapter(len(weights["mean"]), self._bench.settings)
-        adapter.load_state_dict(weights)
-        return adapter.to(self._bench.device)
-
-    def _fit_directions(self, task: str, grids: Sequence[Tensor]) -> Adapter:
-        def patches() -> Iterator[Tensor]:
-            return (grid[self._bench.watched(task, *grid.shape[1:3])[..., 0].cpu() > 0] for grid in grids)
-
-        channels, count = grids[0].shape[-1], sum(map(len, patches()))
-        mean = torch.stack([each.float().sum(0) for each in patches()]).sum(0) / count
-        covariance = torch.zeros(channels, channels)
-        for each in patches():
-            centred = each - mean
-            covariance.addmm_(centred.T, centred, alpha=1 / count)
-        known = self._adapters.get(task)
-        adapter = self._adapters[task] = known or Adapter(channels, self._bench.settings).to(self._bench.device)
-        variances, directions = (each[..., -adapter.directions.shape[1] :] for each in torch.linalg.eigh(covariance))
-        if known:
-            # Orthogonal Procrustes: turn the new directions onto the old, so that the trained layers still fit.
-            left, _, right = torch.linalg.svd(directions.T @ known.directions.cpu())
-            directions = directions @ left @ right
-        adapter.mean.copy_(mean)
-        adapter.directions.copy_(directions)
-        adapter.spread.copy_(variances.mean().sqrt())
-        adapter.whitening.copy_(torch.eye(len(variances)))
-        adapter.outside_gain.fill_(1)
-        return adapter
-
-    def _draw_defects(self, task: str, views: Sequence[Pixels], rng: Rng) -> Drawn:
-        adapter = self._adapters[task]
-        view, donor = (views[index] for index in rng.integers(len(views), size=2))
-        damaged, mask = damage(jitter(view, rng), donor, rng)
-        with torch.no_grad():
-            residual = adapter.residual(adapter.project(self._features(damaged).to(adapter.mean)), self._inpainter)
-        rows, columns = residual.shape[1:3]
-        cells = MAP_CELLS * rows, MAP_CELLS * columns
-        marked = torch.from_numpy(resize(mask, *cells)) * self._bench.watched(task, *cells)[0, ..., 0].cpu()
-        return Drawn((residual * self._bench.watched(task, rows, columns)).half().cpu(), marked[None, None])
+_SMALL_SIDE_PX = 8 * PATCH_PX
+_BACKBONE_CHANNELS = 384
 
 
-def _in_proportion(bench: Workbench, views: int) -> Workbench:
-    """Few views have less to teach: the effort rises from two fifths to all of it at 120."""
-    effort, settings = min(1, 0.4 + views / 200), bench.settings
-    scaled = {key: math.ceil(effort * getattr(settings, key)) for key in ("steps", "drawn_defects", "outliner_steps")}
-    return replace(bench, settings=settings.changed(scaled))
+class FeatureDetector(Detector):
+    patch_px = PATCH_PX
+    outlier_limits = (2.5, 0.25)
+
+    @property
+    def view_px(self) -> int:
+        return self.settings.side_px
+
+    @property
+    def view_grid(self) -> tuple[int, int, int]:
+        patches = (self.view_px // PATCH_PX) ** 2
+        return PATCH_PX, patches, 2 * patches
+
+    def view(self, image: Pixels) -> Pixels:
+        return _view(image, self.view_px)
+
+    def small_view(self, image: Pixels) -> Pixels:
+        return _view(image, min(self.view_px, _SMALL_SIDE_PX))
+
+    def describe(self, view: Pixels, encoder: Encoder, watched: Watched | None) -> Floats:
+        features, descriptor = encoder(self.small_view(view))
+        if watched is None:
+            return descriptor
+        return np.average(features[0].reshape(-1, len(descriptor)), 0, fitted(watched, *features.shape[1:3]).ravel())
+
+    def learning_bytes(self, load: Workload) -> int:
+        settings, patches = self.settings, self.view_grid[1]
+        depth = max(map(max, settings.blocks))
+        features, grid = 4 * patches * _BACKBONE_CHANNELS * len(settings.blocks), 2 * patches * settings.directions
+        fitting = 64 * features // 2
+        training = load.views * grid + 30 * settings.batch_size * patches * settings.width
+        outlining = settings.drawn_defects * (grid + 64 * patches) + 128 * grid
+        teaching = 100 * MB + load.threads * 40_000 * patches + max(fitting, training, outlining, load.codec_bytes)
+        calibrating = 40 * MB + load.decoding_bytes + load.tiles * features
+        encoder = 15 * MB * depth + load.threads * 30_000 * patches
+        building = 30 * MB + 27 * MB * depth + 60_000 * patches
+        return max(building, encoder + max(teaching, calibrating))
+
+    def build_encoders(self, backbone: str, views: Sequence[Pixels], run: Run) -> tuple[bytes, bytes]:
+        from edge_clad.detectors.features.encoder_graph import build_encoders
+
+        run.progress("Preparing the backbone", 0, 1)
+        graphs = build_encoders(backbone, views, run)
+        run.progress("Preparing the backbone", 1, 1)
+        return graphs
+
+    def trainer(self, encoder: Encoder, checkpoint: bytes | None, adapters: Mapping[str, bytes], run: Run) -> Trainer:
+        from edge_clad.detectors.features.trainer import FeatureTrainer
+
+        return FeatureTrainer(encoder, checkpoint, adapters, run)
 
 
-def _coordinates(adapter: Adapter, features: Tensor) -> Tensor:
-    return adapter.project(features.to(adapter.mean))[..., :-1].half().cpu()
+def _view(image: Pixels, side_px: int) -> Pixels:
+    return resize(image, *view_shape(image.shape[0], image.shape[1], side_px, PATCH_PX))

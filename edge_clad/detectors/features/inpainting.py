@@ -10,9 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from edge_clad.detectors.features.networks import Adapter, Inpainter, restore
-from edge_clad.learning.loop import train
-from edge_clad.learning.optimiser import Optimiser, fast_precision
-from edge_clad.learning.workbench import Workbench
+from edge_clad.detectors.interface import Curriculum
+from edge_clad.training.loop import train
+from edge_clad.training.optimiser import Optimiser, fast_precision
+from edge_clad.training.run import Run, watched_cells
 
 _SWAPPED_SHARE = 0.3
 _NOISE = 0.4
@@ -31,16 +32,18 @@ class _Example(NamedTuple):
 def train_inpainter(
     inpainter: Inpainter,
     adapters: Mapping[str, Adapter],
-    task: str,
+    curriculum: Curriculum,
     new: Sequence[Tensor],
     replay: Mapping[str, Sequence[Tensor]],
-    bench: Workbench,
+    steps: int,
+    run: Run,
 ) -> None:
-    """Of the adapters only `task`'s is trained, so the others fit old and new versions of the network alike."""
+    """Of the adapters only the task's is trained, so the others fit old and new versions of the network alike."""
+    task = curriculum.task
     donors = {**replay, task: new}
     replayed = {product: [_Example(product, grid) for grid in grids] for product, grids in replay.items()}
-    learner = _Inpainting(inpainter, adapters, task, donors, bench)
-    train(learner, [_Example(task, grid) for grid in new], replayed, bench.settings.steps, "Training", bench)
+    learner = _Inpainting(inpainter, adapters, curriculum, donors, run)
+    train(learner, [_Example(task, grid) for grid in new], replayed, steps, "Training", run, curriculum.turns)
 
 
 class _Inpainting:
@@ -48,29 +51,24 @@ class _Inpainting:
         self,
         inpainter: Inpainter,
         adapters: Mapping[str, Adapter],
-        task: str,
+        curriculum: Curriculum,
         donors: Mapping[str, Sequence[Tensor]],
-        bench: Workbench,
+        run: Run,
     ) -> None:
-        self._inpainter, self._adapters, self._task, self._donors, self._bench = (
-            inpainter,
-            adapters,
-            task,
-            donors,
-            bench,
-        )
+        self._inpainter, self._adapters, self._donors, self._run = inpainter, adapters, donors, run
+        self._task, self._masks = curriculum.task, curriculum.masks
         self._previous = copy.deepcopy(inpainter)
         for product, adapter in adapters.items():
-            adapter.requires_grad_(product == task)
-        own = [weight for name, weight in adapters[task].named_parameters() if not name.startswith("outliner.")]
+            adapter.requires_grad_(product == self._task)
+        own = [weight for name, weight in adapters[self._task].named_parameters() if not name.startswith("outliner.")]
         self._optimiser = Optimiser([*inpainter.parameters(), *own], _RATE)
         # Drawing noise afresh would take a tenth of each step.
         self._noise = _NOISE * torch.randn(
-            4 * max(grid.numel() for grids in donors.values() for grid in grids), device=bench.device
+            4 * max(grid.numel() for grids in donors.values() for grid in grids), device=run.device
         )
 
     def step(self, batch: Sequence[_Example], rate: float) -> None:
-        device, distils = self._bench.device, self._bench.settings.distils
+        device, distils = self._run.device, self._run.settings.distils
         batch = sorted(batch, key=lambda example: example.product != self._task)
         own = sum(example.product == self._task for example in batch)
         adapters = [self._adapters[example.product] for example in batch]
@@ -85,10 +83,8 @@ class _Inpainting:
         self._optimiser.step(losses[:own].sum() + (_HOLD_WEIGHT if distils else 1) * losses[own:].sum(), rate)
 
     def _loss(self, example: _Example, output: Tensor, target: Tensor) -> Tensor:
-        if example.product in self._bench.masks:
-            output = torch.lerp(
-                target.float(), output.float(), self._bench.watched(example.product, *target.shape[1:3])
-            )
+        if mask := self._masks.get(example.product):
+            output = torch.lerp(target.float(), output.float(), watched_cells(mask, *target.shape[1:3], target.device))
         return F.mse_loss(output.float(), target.float())
 
     def _corrupt(self, grid: Tensor, product: str) -> Tensor:
@@ -96,7 +92,7 @@ class _Inpainting:
 
         The network is not told which, so on a real part it restores whatever does not fit, in one pass.
         """
-        rng, (rows, columns) = self._bench.rng, grid.shape[1:3]
+        rng, (rows, columns) = self._run.rng, grid.shape[1:3]
         y, x = np.indices((rows, columns))
         cell = rng.integers(1, int((rows * columns) ** 0.5 / 3) + 2)
         cells = rng.random((rows + 1, columns + 1)) < _SWAPPED_SHARE

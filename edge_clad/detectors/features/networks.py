@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from edge_clad.learning.blur import blur
 from edge_clad.settings import PATCH_PX, Settings
+from edge_clad.training.blur import blur
 
 MAP_CELLS = 4
 """The anomaly map has this many cells across each patch."""

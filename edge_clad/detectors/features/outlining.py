@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from edge_clad.detectors.features.networks import MAP_CELLS, Adapter, Outliner
-from edge_clad.learning.loop import train
-from edge_clad.learning.optimiser import Optimiser, fast_precision
-from edge_clad.learning.workbench import Workbench
+from edge_clad.training.loop import train
+from edge_clad.training.optimiser import Optimiser, fast_precision
+from edge_clad.training.run import Run
 
 _RATE = 0.01
 
@@ -25,10 +25,10 @@ class Drawn(NamedTuple):
     """(1, 1, map rows, map columns)."""
 
 
-def train_outliner(adapter: Adapter, drawn: Sequence[Drawn], bench: Workbench) -> None:
+def train_outliner(adapter: Adapter, drawn: Sequence[Drawn], steps: int, run: Run) -> None:
     """Takes residuals as the inpainter gives them, and whitens them in place."""
     _fit_whitening(adapter, drawn)
-    train(_Outlining(adapter.outliner, bench.device), drawn, {}, bench.settings.outliner_steps, "Outlining", bench)
+    train(_Outlining(adapter.outliner, run.device), drawn, {}, steps, "Outlining", run)
 
 
 def _undamaged(drawn: Sequence[Drawn]) -> Tensor:

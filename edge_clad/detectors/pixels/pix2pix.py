@@ -10,8 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from edge_clad.imaging.files import Pixels
-from edge_clad.learning.optimiser import Adam, Optimiser
-from edge_clad.learning.workbench import Workbench
+from edge_clad.training.optimiser import Adam, Optimiser
+from edge_clad.training.run import Run
 
 _L1_WEIGHT = 100.0
 _MUON_RATE = 0.03
@@ -65,10 +65,10 @@ class Pix2Pix(nn.Module):
     training its batch norms are frozen: a batch of two products has not the statistics of either.
     """
 
-    def __init__(self, bench: Workbench, refines: bool = False) -> None:
+    def __init__(self, run: Run, refines: bool = False) -> None:
         """`refines` says that the targets are much like the inputs."""
         super().__init__()
-        settings = bench.settings
+        settings = run.settings
         width, self._as_published = settings.pix2pix_width, settings.pix2pix_as_published
         self.generator = Generator(width, settings.pix2pix_levels, residual=refines and not self._as_published)
         self.discriminator = nn.Sequential(
@@ -79,7 +79,7 @@ class Pix2Pix(nn.Module):
             nn.LeakyReLU(0.2),
             nn.Conv2d(2 * width, 1, 1),
         )
-        layout: dict[str, Any] = {"device": bench.device, "memory_format": torch.channels_last}
+        layout: dict[str, Any] = {"device": run.device, "memory_format": torch.channels_last}
         self.to(**layout)
         adam = partial(Adam, peak_rate=settings.pix2pix_learning_rate, beta1=0.5, decay=0)
         self._of_discriminator = adam(self.discriminator.parameters())

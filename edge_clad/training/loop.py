@@ -6,7 +6,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from edge_clad.learning.workbench import Workbench
+from edge_clad.training.run import Run
 from edge_clad.work import tracked
 
 Example = TypeVar("Example")
@@ -27,24 +27,26 @@ def train(
     replay: Mapping[str, Sequence[Example]],
     steps: int,
     stage: str,
-    bench: Workbench,
+    run: Run,
+    turns: Mapping[str, int] | None = None,
 ) -> None:
-    """`replay` holds each known product's examples. The products take turns, as `bench.turns` says."""
-    fresh = _shuffled_forever(new, bench.rng)
+    """`replay` holds each known product's examples. The products take turns, as often as `turns` says, or once."""
+    turns = turns or {}
+    fresh = _shuffled_forever(new, run.rng)
     products = [
         turn
         for name, examples in replay.items()
         if examples
-        for turn in [_shuffled_forever(examples, bench.rng)] * bench.turns.get(name, 1)
+        for turn in [_shuffled_forever(examples, run.rng)] * turns.get(name, 1)
     ]
-    replay_count = bench.settings.batch_size // 2 if products else 0
-    if bench.settings.strategy == "gdumb":
+    replay_count = run.settings.batch_size // 2 if products else 0
+    if run.settings.strategy == "gdumb":
         # It learns from the memory alone, in which the new product is one among equals.
-        products += [fresh] * max(bench.turns.values(), default=1)
-        replay_count = bench.settings.batch_size
-    replayed = map(next, _shuffled_forever(products, bench.rng))
-    for step in tracked(range(steps), stage, steps, bench.progress):
-        batch = [*islice(fresh, bench.settings.batch_size - replay_count), *islice(replayed, replay_count)]
+        products += [fresh] * max(turns.values(), default=1)
+        replay_count = run.settings.batch_size
+    replayed = map(next, _shuffled_forever(products, run.rng))
+    for step in tracked(range(steps), stage, steps, run.progress):
+        batch = [*islice(fresh, run.settings.batch_size - replay_count), *islice(replayed, replay_count)]
         learner.step(batch, rate=min((step + 1) / _WARM_UP_STEPS, 1, 2 * (1 - step / steps)))
 
 

@@ -7,12 +7,12 @@ import numpy as np
 import onnx
 from onnx import compose, helper, inliner, numpy_helper, parser
 
+from edge_clad.detectors.registry import detector_for
 from edge_clad.errors import EdgeCladError
 from edge_clad.imaging.masks import decode_watched
-from edge_clad.inference.graphs import load_adapter
 from edge_clad.inference.scoring import TOP_SHARE
 from edge_clad.inference.thresholds import threshold_of
-from edge_clad.settings import PATCH_PX
+from edge_clad.runtime.graphs import load_adapter
 from edge_clad.storage.database import Reader
 from edge_clad.storage.files import replacing
 
@@ -31,13 +31,11 @@ def write_standalone(stored: Reader, path: Path, task: str | None) -> None:
         raise EdgeCladError(f"{product.name!r} is inspected in tiles, which one graph cannot do: export a bundle")
 
     model = parser.parse_model(_AROUND.read_text())
-    is_square = models.settings.detector == "pixels"
+    grid = detector_for(models.settings).view_grid
     constants: dict[str, Any] = {
-        "patch_px": np.float64(models.settings.view_px if is_square else PATCH_PX),
-        "patches": np.float64(1 if is_square else (models.settings.side_px // PATCH_PX) ** 2),
-        "most_patches": np.float64(1 if is_square else 2 * (models.settings.side_px // PATCH_PX) ** 2),
+        **dict(zip(("patch_px", "patches", "most_patches"), map(np.float64, grid), strict=True)),
         "mask": decode_watched(stored.blob(product.ignore)) if product.ignore else np.ones((1, 1), np.float32),
-        "unit": np.float32(product.unit),
+        "typical_score": np.float32(product.typical_score),
         "top_share": np.float64(TOP_SHARE),
     }
     for name, digest in (("Encoder", models.encoder), ("Network", product.network)):

@@ -1,0 +1,97 @@
+"""The first stage: read the photos, leave out those that do not belong, and set some aside from training."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+
+from edge_clad.errors import EdgeCladError
+from edge_clad.imaging.files import Pixels, Source
+from edge_clad.imaging.views import tile_windows
+from edge_clad.inference.reference import with_reference
+from edge_clad.learning.draft import Draft
+from edge_clad.learning.photos import MIN_PHOTOS, Photo, fair_sample, picture_of, read_photos, tiles_of
+from edge_clad.learning.screening import find_outliers
+from edge_clad.storage.manifest import Product
+from edge_clad.work import Workers
+
+_MAX_CHECK_PHOTOS = 32
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The photos of one `learn` or correction."""
+
+    task: str
+    training: Sequence[Photo]
+    check: Sequence[Photo] = ()
+    """Training never sees these. They set the threshold."""
+    training_views: Sequence[Pixels] = ()
+    """One for each photo or, for a tiled product, a sample of their tiles. So are `check_views`."""
+    check_views: Sequence[Pixels] = ()
+    corrections: Sequence[Pixels] = ()
+    """If the photos were false alarms: of each, the view that raised it."""
+    left_out: tuple[str, ...] = ()
+    patch_px: float = 0.0
+    """How many source pixels, across, one of the detector's patches covers."""
+
+    @property
+    def photos(self) -> list[Photo]:
+        return [*self.training, *self.check]
+
+
+def prepare(draft: Draft, task: str, sources: Sequence[Source], backbone: str, workers: Workers) -> Batch:
+    product = draft.manifest.product(task)
+    photos = read_photos(draft, product, sources, workers)
+    _require_enough(photos, product)
+    if not draft.models.encoder:
+        _build_encoder(draft, backbone, [photo.view for photo in photos[:3]], workers)
+    # Now, since the float encoder is large and little else is in memory yet.
+    draft.manifest = with_reference(draft.stored, draft.manifest, workers.threads)
+
+    unfit = find_outliers(draft, product, photos, workers) | product.defect_scores.keys()
+    left_out = tuple(sorted(photo.name for photo in photos if photo.fingerprint in unfit))
+    try:
+        batch = split(draft, product, [photo for photo in photos if photo.fingerprint not in unfit], workers)
+    except EdgeCladError as error:
+        note = f", after leaving out as outliers or confirmed defects: {', '.join(left_out)}"
+        raise type(error)(f"{error}{note * bool(left_out)}") from None
+    return replace(batch, left_out=left_out, patch_px=_patch_px(draft, product, batch.training[0]))
+
+
+def split(draft: Draft, product: Product, photos: list[Photo], workers: Workers) -> Batch:
+    def views(photos: list[Photo], limit: int) -> list[Pixels]:
+        if product.tiles > 1:
+            tiles = workers.stream("Cutting tiles", partial(tiles_of, draft, product), photos)
+            photos = fair_sample(chain.from_iterable(tiles), limit)
+        return [photo.view for photo in photos]
+
+    _require_enough(photos, product)
+    count = min(max(2, len(photos) // 5), _MAX_CHECK_PHOTOS, len(photos) // 2)
+    # A folder is often given again with more photos in it. What was set aside before stays aside.
+    aside = {photo.fingerprint for photo in photos[:count]}.union(product.good_scores)
+    check = [photo for photo in photos if photo.fingerprint in aside]
+    training = [photo for photo in photos if photo.fingerprint not in aside]
+    if not training:
+        raise EdgeCladError("these photos already serve to set this product's threshold: give other photos too")
+    training_views = views(training, draft.settings.max_photos)
+    return Batch(product.name, training, check, training_views, views(check, _MAX_CHECK_PHOTOS))
+
+
+def _require_enough(photos: Sequence[Photo], product: Product) -> None:
+    if len(photos) < (needed := 1 if product.network else MIN_PHOTOS):
+        raise EdgeCladError(f"learning needs at least {needed} different photos of good parts, and got {len(photos)}")
+
+
+def _build_encoder(draft: Draft, backbone: str, views: Sequence[Pixels], workers: Workers) -> None:
+    from edge_clad.training.run import Run
+
+    run = Run.seeded(draft.settings, 0, workers.threads, workers.progress)
+    in_use, exact = map(draft.stored.add_blob, draft.detector.build_encoders(backbone, views, run))
+    draft.change_models(encoder=in_use, float_encoder=exact)
+
+
+def _patch_px(draft: Draft, product: Product, photo: Photo) -> float:
+    picture = picture_of(photo.source, product)
+    area = picture[tile_windows(picture.shape[0], picture.shape[1], product.tiles)[0]].size / 3
+    return area**0.5 * draft.detector.patch_px / draft.detector.view_px

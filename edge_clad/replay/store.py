@@ -1,0 +1,99 @@
+"""The replay store: each product's samples in rank order, under one byte budget."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from edge_clad.imaging.files import Pixels
+from edge_clad.replay.budget import allot, replay_turns
+from edge_clad.replay.codecs import Codec, RawCodec, Recalled, plain_codec
+from edge_clad.replay.samples import Role, Sample, decode_defect, defect_fingerprint, encode_defect, rank
+from edge_clad.settings import Settings
+from edge_clad.work import ordered_map
+
+Samples = Mapping[str, Sequence[Sample]]
+
+# However many products share a fixed number of views, each gets these.
+_MIN_RECALLED = 3
+
+
+class ReplayStore:
+    """In memory. It may hold more than the budget until it is saved, which keeps only `within_budget`."""
+
+    def __init__(self, samples: Samples, budget_bytes: int, settings: Settings) -> None:
+        """`samples` are each product's, oldest product first."""
+        self.samples, self._budget_bytes, self._settings = dict(samples), budget_bytes, settings
+
+    def of_role(self, task: str, role: Role) -> list[Sample]:
+        return [sample for sample in self.samples.get(task, ()) if sample.role == role]
+
+    def turns(self) -> dict[str, int]:
+        """How often each product is replayed, beside the others."""
+        return replay_turns({name: len(self.of_role(name, "replay")) for name in self.samples}, self._settings)
+
+    def recall(
+        self, task: str, role: Role, total: int, codec: Codec, rng: np.random.Generator
+    ) -> dict[str, list[Recalled]]:
+        """At random: `total` of the task, and about `total` of the others together.
+
+        So more products do not make a `learn` dearer.
+        """
+        others = self.samples.keys() - {task}
+        turns = self.turns() if role == "replay" else dict.fromkeys(others, 1)
+        all_turns = max(1, sum(turns[name] for name in others))
+        recalled = {}
+        for name in self.samples:
+            count = min(total, max(_MIN_RECALLED, total * turns[name] // all_turns)) if name in others else total
+            held = self.of_role(name, role)
+            chosen = [held[index].data for index in rng.permutation(len(held))[:count]]
+            recalled[name] = [Recalled(data, codec.decode(data)) for data in chosen]
+        return recalled
+
+    def corrections(self, task: str) -> list[Pixels]:
+        """All of the task's, so that no update forgets one. They are lossless: what alarmed may be a few pixels."""
+        return [RawCodec().decode(sample.data) for sample in self.of_role(task, "correction")]
+
+    def defects(self, task: str) -> dict[str, Pixels]:
+        """By fingerprint."""
+        return dict(map(decode_defect, self.of_role(task, "defect")))
+
+    def with_batch(
+        self,
+        task: str,
+        views: Sequence[Pixels],
+        check_views: Sequence[Pixels],
+        corrections: Sequence[Pixels],
+        codec: Codec,
+        threads: int = 1,
+    ) -> "ReplayStore":
+        """`views` come best first."""
+        new = [Sample("check", codec.encode(view)) for view in check_views[: self._settings.check_samples]]
+        new += [Sample("correction", RawCodec().encode(view)) for view in corrections]
+        size_bytes = 0
+        for data in ordered_map(codec.encode, views if self._settings.replay_images else (), threads):
+            new.append(Sample("replay", data))
+            if (size_bytes := size_bytes + len(data)) > self._budget_bytes:
+                break
+        return self._with(task, new, self.samples.get(task, ()))
+
+    def with_defects(self, task: str, views: Mapping[str, Pixels]) -> "ReplayStore":
+        """`views` are by fingerprint, oldest first."""
+        return self._with(
+            task, [*(encode_defect(*each) for each in reversed(list(views.items()))), *self.samples[task]]
+        )
+
+    def without(self, task: str, fingerprints: Collection[str], views: Collection[Pixels]) -> "ReplayStore":
+        """Without these photos, in whatever role the task holds them."""
+        copies = {codec.encode(view) for view in views for codec in (plain_codec(self._settings), RawCodec())}
+        held = self.samples[task]
+        return self._with(task, [s for s in held if s.data not in copies and defect_fingerprint(s) not in fingerprints])
+
+    def within_budget(self) -> dict[str, list[Sample]]:
+        """Raises `BudgetError` if the products cannot all have their minimum."""
+        sizes = {name: [len(sample.data) for sample in held] for name, held in self.samples.items()}
+        kept = allot(sizes, self._budget_bytes, self._settings)
+        return {name: list(held[: kept[name]]) for name, held in self.samples.items()}
+
+    def _with(self, task: str, *batches: Sequence[Sample]) -> "ReplayStore":
+        ranked = rank(*batches, checks=self._settings.check_samples)
+        return ReplayStore({**self.samples, task: ranked}, self._budget_bytes, self._settings)

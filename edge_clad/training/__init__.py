@@ -1,0 +1,1 @@
+"""What all trainers share in PyTorch: the seeded run, the loop, the optimiser and the export."""
