@@ -1,13 +1,14 @@
 """Commands that give verdicts, or report on them."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from edge_clad.cli import terminal
-from edge_clad.cli.options import EXIT_STATUS, Expected, Json, Place, Source
+from edge_clad.cli.options import EXIT_STATUS, Expected, Json, Lot, Place, Serial, Source
 from edge_clad.errors import EdgeCladError
 
 
@@ -30,6 +31,8 @@ def inspect(
     maps: Annotated[Path | None, typer.Option(metavar="DIR", help="Write raw maps here, as float32 .npy.")] = None,
     source: Source = None,
     frames: Annotated[int | None, typer.Option(min=1, help="Stop after so many frames of the source.")] = None,
+    serial: Serial = None,
+    lot: Lot = None,
 ) -> None:
     """Give each part's verdict. Exits 0 if all are good, 1 for a defect or an unknown part, 2 for an error.
 
@@ -45,7 +48,8 @@ def inspect(
         reported = outputs.write_all(inspect_source(station, source, frames, task), threads=0)
     else:
         reported = outputs.write_all(inspect_files(station, images or [], task), station.threads)
-    for result, written in reported:
+    for inspection, written in reported:
+        result = replace(inspection, serial=serial, lot=lot)
         terminal.say(json.dumps(result.as_dict() | written) if as_json else terminal.describe(result, written))
         status = max(status, EXIT_STATUS[result.verdict])
     raise typer.Exit(status)

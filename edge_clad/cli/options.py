@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 if TYPE_CHECKING:
     from edge_clad.station import Station
@@ -37,6 +38,29 @@ Source = Annotated[
         "or a folder to watch."
     ),
 ]
+Serial = Annotated[str | None, typer.Option(metavar="TEXT", help="The part's serial number, to go into its result.")]
+Lot = Annotated[str | None, typer.Option(metavar="TEXT", help="The lot, to go into each result.")]
+
+
+class OnceOnly(TyperGroup):
+    """Refuses an option that takes one value and is given twice. Left alone, the parser would keep only the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _refuse_repeats(self, ctx, args)
+        return super().parse_args(ctx, args)
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command:
+            _refuse_repeats(command, command.context_class(command, ctx, name), rest)
+        return name, command, rest
+
+
+def _refuse_repeats(command: Any, context: Any, args: list[str]) -> None:
+    _, _, given = command.make_parser(context).parse_args(list(args))
+    for option in given:
+        if given.count(option) > 1 and not (option.multiple or option.is_flag):
+            context.fail(f"{option.opts[0]} takes one value, and was given {given.count(option)} times.")
 
 
 @dataclass(frozen=True)

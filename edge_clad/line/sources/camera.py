@@ -83,12 +83,12 @@ class Camera:
         """Ask for a frame whose exposure begins after this call. Calling the answer waits for it."""
         return self._ask(time.monotonic() + self._delay_s + self._margin_s)
 
-    def grab(self) -> Pixels:
-        return _picture_of(self.trigger()())
-
     def snapshot(self) -> Pixels:
         """The next picture to arrive, for a person to look at. Raises `CameraError`."""
-        return _picture_of(self._ask(-math.inf)())
+        frame = self._ask(-math.inf)()
+        if frame.image is None:
+            raise CameraError(frame.error)
+        return read_image(frame.image)
 
     def frames(self, backlog: int = 1) -> Iterator[Frame]:
         reader = _Reader(deque(maxlen=backlog))
@@ -191,9 +191,3 @@ class Camera:
                 if reader.after > -math.inf:
                     self._readers.remove(reader)
             self._changed.notify_all()
-
-
-def _picture_of(frame: Frame) -> Pixels:
-    if frame.image is None:
-        raise CameraError(frame.error)
-    return read_image(frame.image)
