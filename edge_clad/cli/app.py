@@ -7,11 +7,12 @@ import traceback
 
 import typer
 
-from edge_clad.cli import deploying, evaluating, inspecting, serving, teaching, terminal
-from edge_clad.cli.options import EXIT_STATUS, Device, Home, Place, Provider, placed
+from edge_clad.cli import deploying, evaluating, inspecting, records, serving, teaching, terminal
+from edge_clad.cli.options import EXIT_STATUS, Device, Home, OnceOnly, Place, Provider, placed
 from edge_clad.errors import EdgeCladError
 
 app = typer.Typer(
+    cls=OnceOnly,
     help="Learn products from photos of good parts, and outline their defects.",
     no_args_is_help=True,
     add_completion=False,
@@ -26,7 +27,7 @@ def _common(context: typer.Context, home: Home = None, device: Device = None, pr
 
 
 app.command()(inspecting.demo)
-for _module in (teaching, inspecting, evaluating, serving, deploying):
+for _module in (teaching, inspecting, evaluating, serving, records, deploying):
     for _command in _module.COMMANDS:
         app.command(_command.__name__.rstrip("_"))(placed(_command))
 
