@@ -9,7 +9,7 @@ import numpy as np
 
 from edge_clad.parts import pose
 from edge_clad.parts.blobs import Blob
-from edge_clad.parts.frame import Array, moved, rigid, sample, turn_of
+from edge_clad.parts.frame import Array, moved, rigid, sample, spun, turn_of
 from edge_clad.parts.pose import Template
 
 # On each side of the crop, as a share of the parts' mean length and width.
@@ -84,7 +84,7 @@ def fit_appearance(blobs: Sequence[Blob], in_place: bool) -> Appearance:
         costs = [template.align(blob)[1] for blob in blobs[:12]]
         template = replace(template, usual_cost=float(np.median(costs)))
     else:
-        usual = _spun(usual)
+        usual = spun(usual)
         template = replace(template, centre=((shape[1] - 1) / 2, (shape[0] - 1) / 2))
 
     areas = np.quantile([blob.area for blob in blobs], (0.05, 0.5, 0.95))
@@ -158,11 +158,3 @@ def _round_crop(covered: Array) -> tuple[Array, tuple[int, int]]:
     radii = [np.hypot(*(np.argwhere(each) - middle).T).max() for each in covered]
     half = math.ceil(np.quantile(radii, 0.95) * (1 + 1.5 * _MARGIN))
     return rigid(middle - half, middle - half), (2 * half + 1, 2 * half + 1)
-
-
-def _spun(picture: Array) -> Array:
-    """The mean over all turns about the middle."""
-    radii = np.hypot(*(np.indices(picture.shape) - len(picture) // 2))
-    rings = radii.round().astype(int).ravel()
-    means = np.bincount(rings, picture.ravel()) / np.maximum(np.bincount(rings), 1)
-    return np.interp(radii, np.arange(len(means)), means).astype(np.float32)

@@ -54,6 +54,14 @@ def inside(first: ArrayLike, last: ArrayLike, to_image: Array, shape: tuple[int,
     return sample(np.ones((64, 64), np.float32), to_square, shape, interpolation=cv2.INTER_NEAREST)
 
 
+def spun(picture: Array) -> Array:
+    """The mean over all turns about the middle of a square picture."""
+    radii = np.hypot(*(np.indices(picture.shape) - len(picture) // 2))
+    rings = radii.round().astype(int).ravel()
+    means = np.bincount(rings, picture.ravel()) / np.maximum(np.bincount(rings), 1)
+    return np.interp(radii, np.arange(len(means)), means).astype(np.float32)
+
+
 class Frame:
     """A picture and its halvings, each made when it is first needed. Give one to several locators to shrink it once."""
 
