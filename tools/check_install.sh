@@ -12,7 +12,7 @@ export EDGE_CLAD_HOME=station
 import numpy as np
 from edge_clad import Station
 from edge_clad.imaging.files import encode_image
-from edge_clad.imaging.parts import Part
+from edge_clad.imaging.drawn import Part
 
 photos = [Part(0).photo(np.random.default_rng(seed))[0] for seed in range(12)]
 Station.open().learn("gear", photos[1:], preset="fast", settings={"steps": 100, "drawn_defects": 40})

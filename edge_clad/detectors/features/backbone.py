@@ -12,9 +12,11 @@ from torch import Tensor
 
 from edge_clad.errors import EdgeCladError
 from edge_clad.imaging.files import Pixels
-from edge_clad.settings import PATCH_PX
+from edge_clad.settings import DEFAULT_BACKBONE, PATCH_PX
 
 EPSILON = 1e-6
+DEFAULT_REVISION = "0d9846e56b43a21fa46d7f3f5070f0506a5795a9"
+"""The commit of the default backbone that every published figure was measured with."""
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 
 Affine = tuple[Tensor, Tensor]
@@ -121,9 +123,10 @@ def _fetch(source: str, name: str) -> Path:
         if not Path(source, name).is_file():
             raise EdgeCladError(f"the backbone folder {source} has no {name}")
         return Path(source, name)
+    revision = DEFAULT_REVISION if source == DEFAULT_BACKBONE else None
     try:
-        cached = try_to_load_from_cache(source, name)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(source, name))
+        cached = try_to_load_from_cache(source, name, revision=revision)
+        return Path(cached if isinstance(cached, str) else hf_hub_download(source, name, revision=revision))
     except Exception as error:  # The hub client lets its HTTP library's errors through.
         raise EdgeCladError(
             f"the backbone {source} is no folder, and did not download ({type(error).__name__}): with no network, "

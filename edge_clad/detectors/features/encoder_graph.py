@@ -17,11 +17,12 @@ from edge_clad.detectors.features.backbone import EPSILON, Affine, Backbone, Blo
 from edge_clad.imaging.drawn import Part
 from edge_clad.imaging.files import Pixels
 from edge_clad.imaging.views import resize
-from edge_clad.inference.graphs import Encoder
-from edge_clad.inference.reference import MAX_FEATURE_ERROR, feature_error
-from edge_clad.learning.export import IR_VERSION, OPSET, require_parity
-from edge_clad.learning.workbench import Workbench, release_memory
+from edge_clad.runtime.graphs import MAX_FEATURE_ERROR, Encoder, feature_error
+from edge_clad.runtime.tensorrt import FLOAT_VIEW
 from edge_clad.settings import PATCH_PX
+from edge_clad.training.export import IR_VERSION, OPSET, require_parity
+from edge_clad.training.run import Run
+from edge_clad.work import release_memory
 
 _RUNTIME_OPS = "com.microsoft"
 
@@ -29,10 +30,10 @@ _RUNTIME_OPS = "com.microsoft"
 _WEIGHT_LIMIT = 63
 
 
-def build_encoders(source: str, views: Sequence[Pixels], bench: Workbench) -> tuple[bytes, bytes]:
+def build_encoders(source: str, views: Sequence[Pixels], run: Run) -> tuple[bytes, bytes]:
     """The graph to use, which is int8 if that holds on these views on this machine, and the float one."""
-    side_px = bench.settings.side_px
-    backbone = Backbone(source, bench.settings.blocks, side_px)
+    side_px = run.settings.side_px
+    backbone = Backbone(source, run.settings.blocks, side_px)
     # Class and register tokens carry values up to 30 times a patch's, which ruins an int8 scale that they
     # share. They depend little on the picture, so they are worked out once and frozen.
     probes = [resize(Part(design).photo(np.random.default_rng(0))[0], side_px, side_px) for design in range(2)]
@@ -42,8 +43,8 @@ def build_encoders(source: str, views: Sequence[Pixels], bench: Workbench) -> tu
     del backbone
     release_memory()
 
-    require_parity("backbone", Encoder(exact, bench.threads)(views[0]).features, expected[0])
-    encoder = Encoder(quick, bench.threads)
+    require_parity("backbone", Encoder(exact, run.threads)(views[0]).features, expected[0])
+    encoder = Encoder(quick, run.threads)
     errors = [feature_error(encoder(view).features, each.numpy()) for view, each in zip(views, expected, strict=True)]
     return quick if np.mean(errors) <= MAX_FEATURE_ERROR["int8"] else exact, exact
 
@@ -59,9 +60,13 @@ class _GraphWriter:
 
     def encoder(self, backbone: Backbone, registers: Sequence[Tensor]) -> bytes:
         op, width = self._op, len(backbone.embed[1])
-        grid = op("Div", op("Shape", "view", end=2), PATCH_PX)
+        # The CPU moves bytes faster than floats, but TensorRT takes them only as an input that is cast at once.
+        view = "view" if self._int8 else FLOAT_VIEW
+        if not self._int8:
+            self._graph.node.append(helper.make_node("Cast", ["view"], [view], to=TensorProto.FLOAT))
+        grid = op("Div", op("Shape", view, end=2), PATCH_PX)
         rows, columns = op("Slice", grid, [0], [1]), op("Slice", grid, [1], [2])
-        patches = op("Reshape", "view", op("Concat", rows, [PATCH_PX], columns, [-1], axis=0))
+        patches = op("Reshape", view, op("Concat", rows, [PATCH_PX], columns, [-1], axis=0))
         patches = op("Reshape", op("Transpose", patches, perm=[0, 2, 1, 3]), [1, -1, 3 * PATCH_PX**2])
         tokens = self._float_linear(op("Cast", patches, to=TensorProto.FLOAT), backbone.embed)
         tokens = op("Add", tokens, self._positions(backbone.positions, rows, columns))

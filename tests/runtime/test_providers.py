@@ -49,7 +49,6 @@ def test_the_first_provider_that_works_is_used_with_the_float_backbone(station, 
         ("fails to run", "no kernel image"),
         ({"features": 1.2}, "features differ"),
         ({"features": float("nan")}, "features differ"),
-        ({"anomaly_map": 0.9}, "score for 'gear' differs"),
     ],
 )
 def test_a_faulty_provider_is_passed_over_unless_it_was_asked_for_by_name(tiny, faults, fault, words):
@@ -58,6 +57,12 @@ def test_a_faulty_provider_is_passed_over_unless_it_was_asked_for_by_name(tiny, 
     assert status.provider == "cuda" and words in status.passed_over[0]
     with pytest.raises(ProviderError, match=words):
         Station.open(provider="tensorrt").inspect(unseen(0))
+
+
+def test_a_gpu_whose_maps_are_wrong_is_passed_over(tiny, faults):
+    faults[GPUS[1]] = {"anomaly_map": 0.9}
+    status = Station.open(device="jetson-orin-nano").status()
+    assert status.provider == "cpu" and all("score for 'gear' differs" in each for each in status.passed_over)
 
 
 def test_int8_that_is_wrong_on_this_cpu_gives_way_to_float(tiny, faults):
