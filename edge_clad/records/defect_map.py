@@ -47,7 +47,7 @@ class DefectMap:
             grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
             backdrop = cv2.warpAffine(grey, to_picture, (_SIDE_PX, _SIDE_PX), borderValue=(255, 255, 255))
         heat = cv2.resize(self._hits.astype(np.float32) / max(1, self.most), (_SIDE_PX, _SIDE_PX))[..., None]
-        opacity = np.where(heat > 0, 0.2 + 0.55 * heat, 0)
+        opacity = 0.75 * np.sqrt(heat)
         return (backdrop * (1 - opacity) + (_YELLOW + heat * (_RED - _YELLOW)) * opacity).astype(np.uint8)
 
 

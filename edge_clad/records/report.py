@@ -33,14 +33,13 @@ class _Rejects:
     maps: dict[tuple[str, str | None], DefectMap] = field(default_factory=dict)
 
     def add(self, result: Record) -> None:
-        if result["verdict"] == "defect" and result["task"] is not None:
+        # A wrong product, a stranger or an empty scene scores high all over, and says little about the process.
+        is_flawed = result["verdict"] == "defect" and result["recognised"] == result["task"]
+        if is_flawed:
             self.maps.setdefault((result["task"], result["camera"]), DefectMap()).add(result)
         if result["has_image"] and result["score"] is not None and result["threshold"]:
-            # Defects come first: a stranger or an empty scene scores high, and says little about the process.
             ratio = result["score"] / result["threshold"]
-            heapq.heappush(
-                self.worst, (ratio if result["verdict"] == "defect" else -1 / (1 + ratio), result["id"], result)
-            )
+            heapq.heappush(self.worst, (ratio if is_flawed else -1 / (1 + ratio), result["id"], result))
             if len(self.worst) > _WORST:
                 heapq.heappop(self.worst)
 
@@ -119,7 +118,7 @@ def _over_time(periods: Sequence[Counts], edges: Sequence[int]) -> Iterator[Mark
 def _reasons(total: Counts) -> Markup:
     if not total.rejected:
         return html.paragraph("Nothing was rejected.")
-    reasons = {reason.replace("_", " "): count for reason, count in total.reasons.most_common()}
+    reasons = {_words(reason): count for reason, count in total.reasons.most_common()}
     return bar_chart(reasons, lambda count: f"{count:,} ({count / total.rejected:.0%})")
 
 
@@ -141,7 +140,7 @@ def _worst(history: History, rejects: _Rejects) -> Markup:
     for _, id, result in sorted(rejects.worst, reverse=True):
         if jpeg := history.picture(id, "overlay") or history.picture(id, "image"):
             lines = (
-                f"{result['task'] or 'no known product'}: {result['reason'] or result['verdict']}",
+                f"{result['task'] or 'no known product'}: {_words(result['reason'] or result['verdict'])}",
                 f"score {result['score']:.2f}, threshold {result['threshold']:.2f}",
                 local_time(parse_time(result["time"])),
                 *(f"{name} {result[name]}" for name in ("serial", "lot", "id") if result[name] is not None),
@@ -168,6 +167,10 @@ def _downtime(history: History, since_ms: int, until_ms: int) -> Iterator[Markup
         in_order = sorted(longest, key=lambda stop: stop.start_ms)
         rows = ((local_time(each.start_ms), _duration(each.end_ms - each.start_ms), each.cause) for each in in_order)
         yield html.table(("From", "For", "Cause"), rows)
+
+
+def _words(reason: str) -> str:
+    return reason.replace("_", " ")
 
 
 def _duration(span_ms: int) -> str:

@@ -17,14 +17,13 @@ _FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[\s"]*[=+\-@])""")
 
 
 def csv_lines(results: Iterable[Record]) -> Iterator[bytes]:
-    """UTF-8."""
-    yield _line(COLUMNS)
+    """UTF-8. Text is quoted, so that a spreadsheet can be told to keep a serial number's leading zeros."""
+    yield f"{','.join(COLUMNS)}\r\n".encode()
     for result in results:
-        yield _line(result.get(column) for column in COLUMNS)
+        cells = (_cell(str(result[column]) if column == "id" else result.get(column)) for column in COLUMNS)
+        csv.writer(line := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC).writerow(cells)
+        yield line.getvalue().encode(errors="backslashreplace")
 
 
-def _line(cells: Iterable[object]) -> bytes:
-    csv.writer(line := io.StringIO()).writerow(
-        _FORMULA.sub("'", cell) if isinstance(cell, str) else cell for cell in cells
-    )
-    return line.getvalue().encode(errors="backslashreplace")
+def _cell(value: object) -> object:
+    return _FORMULA.sub("'", value) if isinstance(value, str) else value

@@ -1,5 +1,6 @@
 """Endpoints for the history, its report, and drift."""
 
+import codecs
 import itertools
 import json
 from collections.abc import Iterator
@@ -60,7 +61,7 @@ def records_routes(line: Line, recorder: Recorder, drift_watch: DriftWatch) -> A
     def spreadsheet(search: Search = filters) -> Response:
         """Every result that matches, newest first."""
         history.newest_id()  # Nor can it refuse a damaged file.
-        lines = csv_lines(history.results(search))
+        lines = itertools.chain([codecs.BOM_UTF8], csv_lines(history.results(search)))  # Excel needs the mark.
         chunks = iter(lambda: b"".join(itertools.islice(lines, _LINES_AT_ONCE)), b"")
         return StreamingResponse(chunks, headers=_download("history.csv"), media_type="text/csv")
 
