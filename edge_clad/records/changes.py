@@ -90,6 +90,7 @@ def erase_forgotten(file: HistoryFile, known: set[str]) -> None:
     log.keep_pictures_of(file.home, known)
     if (file.home / FILE_NAME).exists():
         pictures.keep_pictures_of(file, known)
+        file.scrub()  # The journal may still hold one that was evicted a moment ago.
 
 
 def _record(file: HistoryFile, action: Action, task: str | None, old: _Values, new: _Values) -> None:

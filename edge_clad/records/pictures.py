@@ -57,7 +57,8 @@ def keep_pictures_of(file: HistoryFile, known: Collection[str]) -> None:
     for start in range(0, len(doomed), _ERASED_AT_ONCE):  # A running line writes in between.
         with file.writing() as connection:
             connection.executemany("DELETE FROM pictures WHERE id = ?", doomed[start : start + _ERASED_AT_ONCE])
-    file.scrub()
+    if doomed:
+        file.scrub()
 
 
 def _jpeg(image: Pixels) -> bytes:
