@@ -41,7 +41,7 @@ def fill(home: Path, rows: int) -> None:
     inspection = Inspection("good", "camera", recognised="product-1", parts=(part,), width=1920, height=1080)
     result = Result(0, iso_time(_START_MS), inspection, None, exposed=iso_time(_START_MS))
     with closing(HistoryFile(home)) as file, file.writing() as connection:
-        connection.execute("COMMIT")
+        connection.execute("COMMIT")  # Through the write-ahead log, everything would be written twice.
         connection.executescript("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF")
         connection.execute(_FILL, {"rows": rows, "details": to_row(result.as_dict())[-1]})
         connection.execute("PRAGMA journal_mode = WAL")

@@ -67,7 +67,7 @@ def history(
         raise EdgeCladError("give --json or --csv, not both")
     if changes and any((serial, lot, verdict, camera, flagged, pictures, as_csv)):
         raise EdgeCladError("--changes goes only with --task, --since, --until, --limit and --json")
-    search = Search(serial, lot, task, verdict and verdict.value, camera, flagged, since, until)
+    search = Search(serial, lot, task, None if verdict is None else verdict.value, camera, flagged, since, until)
     search.period_ms()
     records, _ = _opened(place)
     if changes:

@@ -4,7 +4,7 @@ import base64
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from edge_clad.imaging.files import Pixels, encode_image
 
@@ -16,7 +16,7 @@ def tag(name: str, /, *content: object, **attributes: object) -> Markup:
     """An element. An attribute's underscores become hyphens, and a last one is dropped: `class_`, `text_anchor`."""
     written = (Markup(' {}="{}"').format(key.rstrip("_").replace("_", "-"), value) for key, value in attributes.items())
     opening = Markup("<{}{}>").format(name, Markup().join(written))
-    return opening if name in ("img", "meta") else opening + Markup().join(content) + Markup("</{}>").format(name)
+    return opening if name in ("img", "meta") else opening + Markup().join(map(escape, content)) + Markup("</{}>").format(name)
 
 
 def document(title: str, *blocks: Markup) -> bytes:

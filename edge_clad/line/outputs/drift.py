@@ -65,7 +65,9 @@ class DriftWatch:
             inspection = view.inspection
             if inspection.task is None or inspection.score is None or inspection.threshold is None:
                 continue
-            for measure, value in (self._measured(view) | {"score": inspection.score}).items():
+            values = self._measured(view)
+            values["score"] = inspection.score
+            for measure, value in values.items():
                 self._add((inspection.task, view.camera, inspection.model, measure), value, inspection.threshold)
 
     def _measured(self, view: Result) -> dict[Measure, float]:
