@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from edge_clad.errors import EdgeCladError
+
 if TYPE_CHECKING:
     from edge_clad.station import Station
 
@@ -40,6 +42,13 @@ Source = Annotated[
 ]
 Serial = Annotated[str | None, typer.Option(metavar="TEXT", help="The part's serial number, to go into its result.")]
 Lot = Annotated[str | None, typer.Option(metavar="TEXT", help="The lot, to go into each result.")]
+
+
+def parse_rate(text: str) -> float:
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        raise EdgeCladError(f"{text!r} is not a rate: write it like 1% or 0.01") from None
 
 
 class OnceOnly(TyperGroup):

@@ -1,4 +1,4 @@
-"""Test photos and masks in MVTec's layout."""
+"""Labelled test photos: plain folders of good and bad parts, or MVTec's layout. A photo's folder is its label."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +9,12 @@ from numpy.typing import NDArray
 
 from edge_clad.errors import EdgeCladError
 from edge_clad.evaluation.metrics import SIDE_PX
-from edge_clad.imaging.folders import list_images
+from edge_clad.imaging.folders import list_images, survey
 from edge_clad.imaging.masks import read_marks
+
+_GOOD_NAMES = {"good", "ok", "pass", "normal"}
+_BAD_NAMES = {"bad", "ng", "nok", "fail", "defect", "defects", "defective", "reject", "rejects", "anomaly", "abnormal"}
+_MASKS = "ground_truth"
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,8 @@ class LabelledPhoto:
     path: Path
     defective: bool
     mask_path: Path | None
+    kind: str | None = None
+    """The kind of defect, which is the name of its folder."""
 
     def mask(self) -> NDArray[np.bool_]:
         """At the metrics' size."""
@@ -28,26 +34,47 @@ class LabelledPhoto:
 
 
 def product_folders(dataset: Path) -> list[Path]:
-    folders = [dataset] if (dataset / "test").is_dir() else sorted(path.parent for path in dataset.glob("*/test"))
+    """The dataset itself if it shows one product, else those of its subfolders that do."""
+    folders = [dataset] if _is_product(dataset) else sorted(filter(_is_product, dataset.glob("*")))
     if not folders:
-        raise EdgeCladError(f"{dataset} is not in MVTec's layout: it needs test/good and test/<kind of defect>")
+        raise EdgeCladError(
+            f"{dataset} has no labelled photos: put them into subfolders named good and bad (or ok and ng), "
+            "or into MVTec's layout, test/good and test/<kind of defect>"
+        )
     return folders
 
 
 def labelled_photos(folder: Path) -> list[LabelledPhoto]:
     """A product with no `ground_truth` folder has no masks. One that has it needs them all."""
-    truth = folder / "ground_truth"
+    root, truth = folder / "test" if (folder / "test").is_dir() else folder, folder / _MASKS
     masks = {path.relative_to(truth).with_name(path.stem.removesuffix("_mask")): path for path in list_images(truth)}
+    # In test/, or beside a good folder alone, any other name is a kind of defect. Elsewhere it could mean anything.
+    has_free_names = root != folder or not _BAD_NAMES & _subfolder_names(root)
     photos = []
-    for path in list_images(folder / "test"):
-        relative = path.relative_to(folder / "test")
-        if len(relative.parts) == 1:
-            raise EdgeCladError(f"{path} has no label: move it into test/good or test/<kind of defect>")
-        defective = relative.parts[0].lower() != "good"
-        mask_path = masks.get(relative.with_suffix("")) if defective else None
-        if defective and masks and not mask_path:
+    for path, problem in survey(root).items():
+        relative = path.relative_to(root)
+        if relative.parts[:1] == (_MASKS,):
+            continue
+        if problem:
+            raise EdgeCladError(problem)
+        label = relative.parts[0].lower()
+        if len(relative.parts) == 1 or label == "train" or not (has_free_names or label in _GOOD_NAMES | _BAD_NAMES):
+            raise EdgeCladError(f"{path} has no label: move it into the folder of good parts or one of bad parts")
+        if label in _GOOD_NAMES:
+            photos.append(LabelledPhoto(path, False, None))
+            continue
+        if masks and relative.with_suffix("") not in masks:
             raise EdgeCladError(f"{path} has no mask: expected {truth / relative.parent / path.stem}_mask.png")
-        photos.append(LabelledPhoto(path, defective, mask_path))
+        kind = relative.parts[1 if label in _BAD_NAMES and len(relative.parts) > 2 else 0]
+        photos.append(LabelledPhoto(path, True, masks.get(relative.with_suffix("")), kind))
     if not photos:
-        raise EdgeCladError(f"{folder / 'test'} holds no images")
+        raise EdgeCladError(f"{root} holds no images")
     return photos
+
+
+def _is_product(folder: Path) -> bool:
+    return (folder / "test").is_dir() or bool((_GOOD_NAMES | _BAD_NAMES) & _subfolder_names(folder))
+
+
+def _subfolder_names(folder: Path) -> set[str]:
+    return {each.name.lower() for each in folder.glob("*") if each.is_dir()}

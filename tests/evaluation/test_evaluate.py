@@ -2,7 +2,10 @@ import cv2
 import numpy as np
 import pytest
 
-from edge_clad import EdgeCladError
+from edge_clad import EdgeCladError, Inspection
+from edge_clad.evaluation.datasets import labelled_photos, product_folders
+from edge_clad.evaluation.evaluate import evaluate
+from edge_clad.work import silent
 from tests.drawn import part, photos, save, save_all
 
 
@@ -35,3 +38,40 @@ def test_a_missing_mask_is_named(station, tmp_path):
     (write_product(tmp_path / "gear", 0) / "ground_truth/stain/1_mask.png").unlink()
     with pytest.raises(EdgeCladError, match=r"1_mask\.png"):
         station.evaluate(tmp_path / "gear")
+
+
+def touch(folder, names):
+    for name in names.split():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+    return folder
+
+
+def test_a_defect_that_passes_as_another_product_is_missed_and_a_good_part_that_does_is_rejected(tmp_path):
+    def inspect_many(paths):
+        return [Inspection("good", task=path.stem, score=1, threshold=2) for path in paths]
+
+    touch(tmp_path, "good/gear.png good/nut.png bad/nut.png")
+    scores = evaluate(inspect_many, tmp_path, ["gear", "nut"], "gear", silent).overall
+    assert (scores.false_rejects, scores.good, scores.missed_defects, scores.defective) == (1, 2, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("names", "kinds"),
+    [
+        ("OK/a.png NG/b.JPG NG/Thumbs.db", ["NG", None]),
+        ("ok/monday/a.png ng/crack/b.png ng/dent/c.png", ["crack", "dent", None]),
+        ("good/a.png scratch/b.png", [None, "scratch"]),
+        ("train/good/a.png test/ok/b.png test/hole/c.png", ["hole", None]),
+        ("gear/good/a.png gear/bad/b.png gear/ground_truth/bad/b_mask.png", ["bad", None]),
+    ],
+)
+def test_a_photos_folder_is_its_label(tmp_path, names, kinds):
+    (folder,) = product_folders(touch(tmp_path, names))
+    assert [(each.kind, each.defective) for each in labelled_photos(folder)] == [(kind, bool(kind)) for kind in kinds]
+
+
+@pytest.mark.parametrize("stray", ["c.png", "unsorted/c.png", "ng/c.heic"])
+def test_a_photo_with_no_clear_label_or_that_cannot_be_read_is_named(tmp_path, stray):
+    with pytest.raises(EdgeCladError, match=stray):
+        labelled_photos(touch(tmp_path, f"ok/a.png ng/b.png {stray}"))
