@@ -4,7 +4,7 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
-from edge_clad.errors import BudgetError, EdgeCladError, ImageError, ProviderError, StorageError
+from edge_clad.errors import BudgetError, ConflictError, EdgeCladError, ImageError, ProviderError, StorageError
 from edge_clad.sizes import MAX_PIXELS
 
 # Each is read once, when its library is first imported.
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BudgetError",
+    "ConflictError",
     "EdgeCladError",
     "ImageError",
     "Inspection",

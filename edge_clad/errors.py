@@ -35,6 +35,10 @@ class BusyError(StorageError):
     """Another change is under way."""
 
 
+class ConflictError(EdgeCladError):
+    """The station has changed since the caller last saw it."""
+
+
 def require_extra(extra: str, purpose: str, *modules: str) -> None:
     if missing := [module for module in modules if not importlib.util.find_spec(module)]:
         raise EdgeCladError(f"{purpose} needs {', '.join(missing)}: pip install 'edge-clad[{extra}]'")

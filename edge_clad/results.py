@@ -93,6 +93,8 @@ class TaskStatus:
     threshold: float
     false_rejects: float | None
     """The rate that the threshold aims at. None when the threshold was set by hand."""
+    expected_false_rejects: float
+    """The rate to expect at the threshold as it stands, which a confirmed defect may have lowered."""
     calibration_photos: int
     false_rejects_at_most: float
     """What those photos alone prove of the threshold, with 95% confidence."""
@@ -112,6 +114,15 @@ class ReplayStatus:
     codec: str | None
     budget_bytes: int
     used_bytes: int
+    undo_bytes: int
+    """Of samples that the last change replaced. They are kept for `rollback`, in what is left of the budget."""
+
+
+@dataclass(frozen=True)
+class Change:
+    id: str
+    summary: str
+    """For people, such as "Learned bottle"."""
 
 
 @dataclass(frozen=True)
@@ -127,6 +138,8 @@ class Status:
     spare_model_bytes: int
     """The float backbone, the weights from which training goes on, and what `rollback` would need."""
     can_roll_back: bool
+    last_change: Change | None
+    """What `rollback` would undo."""
     provider: str | None = None
     """The one that really runs the models."""
     passed_over: tuple[str, ...] = ()
@@ -145,7 +158,10 @@ class Lesson:
     """How many source pixels, across, one cell of the detector covers."""
     seconds: float
     left_out: tuple[str, ...]
-    """Photos that stand far out from the rest, or are confirmed defects."""
+    """Photos that do not fit their batch or the product, or are confirmed defects."""
+    left_out_because: dict[str, str]
+    threshold_before: float | None
+    """None for a new product."""
     planned_peak_bytes: int
     shrunk_to_fit: bool
     """Whether the RAM budget allowed fewer photos, drawn defects or replayed samples than the settings ask for."""

@@ -1,8 +1,11 @@
 """The one object that the commands, the server and other programs call."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sized
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -14,10 +17,10 @@ from edge_clad.imaging.masks import encode_ignored
 from edge_clad.inference.live import LiveInspector
 from edge_clad.inference.status import read_status
 from edge_clad.inference.thresholds import threshold_changes
-from edge_clad.results import Inspection, Lesson, Status
+from edge_clad.results import Change, Inspection, Lesson, Status
 from edge_clad.settings import DEFAULT_BACKBONE
 from edge_clad.sizes import parse_size
-from edge_clad.storage.database import FILE_NAME, reading, writing
+from edge_clad.storage.database import FILE_NAME, Writer, read_blob, reading
 from edge_clad.storage.files import find_home
 from edge_clad.storage.manifest import Manifest
 from edge_clad.work import Progress, Workers, default_threads, ordered_map, silent
@@ -25,6 +28,8 @@ from edge_clad.work import Progress, Workers, default_threads, ordered_map, sile
 # What inspection does not need is imported where it is used, since `edge-clad inspect` must start quickly.
 if TYPE_CHECKING:
     from edge_clad.evaluation.evaluate import Evaluation
+    from edge_clad.records.changes import Action
+    from edge_clad.records.history import History
 
 PathLike = str | os.PathLike[str]
 
@@ -109,7 +114,7 @@ class Station:
         photos, mask = photos_of(images), _mask(ignore, roi)
         changes = {**(settings or {}), **({} if replay is None else {"replay": replay})}
         source = os.fspath(backbone or os.environ.get("EDGE_CLAD_BACKBONE") or DEFAULT_BACKBONE)
-        with writing(self.home) as stored:
+        with self._changing("learn", task) as stored:
             manifest = teaching.with_models(self._with_budget(stored.manifest(), budget), preset, changes, self.device)
             draft = Draft(stored, teaching.with_product(manifest, task, tiles))
             if mask:
@@ -134,7 +139,7 @@ class Station:
         if verdict not in ("good", "defect"):
             raise EdgeCladError(f"a part cannot be {verdict!r}: say good or defect")
         photos, workers = photos_of(images, are_good=verdict == "good"), Workers(self.threads, progress)
-        with writing(self.home) as stored:
+        with self._changing("correct good" if verdict == "good" else "correct defect", task) as stored:
             draft, inspector = Draft(stored, stored.manifest()), self._live.newest()
             if verdict == "defect":
                 confirm_defects(draft, inspector, task, photos, workers)
@@ -148,14 +153,16 @@ class Station:
         *,
         budget: int | str | None = None,
         task: str | None = None,
-        threshold: float | None = None,
+        threshold: float | Literal["auto"] | None = None,
         false_rejects: float | None = None,
         ignore: Source | Literal[False] | None = None,
         roi: Source | None = None,
     ) -> None:
-        """Change the replay budget, or one product's threshold or mask. `ignore=False` removes the mask."""
-        from edge_clad.learning.calibrate import calibrate
-        from edge_clad.learning.commit import commit
+        """Change the replay budget, or one product's threshold or mask.
+
+        `threshold="auto"` goes back to the product's false-reject rate, and `ignore=False` removes the mask.
+        """
+        from edge_clad.learning.adjustments import adjust
         from edge_clad.learning.draft import Draft
 
         changes: dict[str, Any] = threshold_changes(threshold, false_rejects)
@@ -163,29 +170,27 @@ class Station:
         changes |= {"ignore": None} if mask or ignore is False else {}
         if bool(changes) != (task is not None) or not (changes or budget is not None):
             raise EdgeCladError("give --budget, or --task with --threshold, --false-rejects or a mask")
-        with writing(self.home) as stored:
+        with self._changing("set", task) as stored:
             draft = Draft(stored, self._with_budget(stored.manifest(), budget))
-            if task is not None:
-                draft.change_product(task, **changes | ({"ignore": stored.add_blob(mask)} if mask else {}))
-            calibrate(draft, Workers(self.threads, silent))
-            commit(draft, self.threads)
+            changes |= {"ignore": stored.add_blob(mask)} if mask else {}
+            adjust(draft, task, changes, Workers(self.threads, silent))
 
     def forget(self, task: str) -> None:
-        """Erase a product, its samples and its logged pictures for good. The others are not touched."""
-        from edge_clad.storage.log import erase_pictures
-
-        with writing(self.home) as stored:
+        """Erase a product, its samples and its pictures in the log and the history for good."""
+        with self._changing("forget", task) as stored:
             manifest = stored.manifest()
             gone = manifest.product(task)
             rest = tuple(product for product in manifest.products if product is not gone)
             changes = {"products": rest, "models": manifest.models if rest else None}
             stored.save(manifest.model_copy(update=changes), undoable=False)
-        erase_pictures(self.home, task)
 
-    def rollback(self) -> None:
-        """Undo the last change. Samples that it evicted stay evicted."""
-        with writing(self.home) as stored:
-            stored.roll_back()
+    def rollback(self, change: str | None = None) -> Change:
+        """Undo the last change, and say which it was. Samples that it evicted stay evicted.
+
+        With `change`, the id of `Status.last_change`, it raises `ConflictError` rather than undo any other.
+        """
+        with self._changing("rollback") as stored:
+            return stored.roll_back(change)
 
     def status(self, *, prove: bool = True) -> Status:
         """With `prove`, the models are loaded, to tell which provider really runs them."""
@@ -213,7 +218,8 @@ class Station:
         from edge_clad.storage.bundle import write_bundle
 
         with reading(self.home) as stored:
-            write_bundle(stored, self._outside(path), with_replay)
+            manifest, samples = stored.manifest(), stored.all_samples() if with_replay else {}
+        write_bundle(manifest, partial(read_blob, self.home), samples, self._outside(path))
 
     def export_onnx(self, path: PathLike, task: str | None = None) -> None:
         """Write one product as a graph that plain onnxruntime runs. `task` is needed if there are several."""
@@ -221,14 +227,32 @@ class Station:
         from edge_clad.inference.standalone import write_standalone
 
         with reading(self.home) as stored:
-            write_standalone(stored, self._outside(path), task)
+            manifest = stored.manifest()
+        write_standalone(manifest, partial(read_blob, self.home), self._outside(path), task)
 
-    def import_bundle(self, path: PathLike, *, replace: bool = False) -> None:
-        """Become the station in a bundle, once all of it has been checked and has run here."""
+    def import_bundle(
+        self, path: PathLike, *, replace: bool = False, warn: Callable[[str], None] = warnings.warn
+    ) -> None:
+        """Become the station in a bundle, once all of it has been checked and has run here.
+
+        `warn` is told beforehand of any samples that `rollback` could not bring back.
+        """
         from edge_clad.learning.commit import commit_bundle
 
-        with writing(self.home) as stored:
-            commit_bundle(stored, Path(path), replace, self.device, self.threads)
+        with self._changing("import") as stored:
+            commit_bundle(stored, Path(path), replace, self.device, self.threads, warn)
+
+    @property
+    def history(self) -> "History":
+        """The line's results, and the changes that were made to the station."""
+        from edge_clad.records.history import History
+
+        return History(self.home, self.device.history_budget)
+
+    def _changing(self, action: "Action", task: str | None = None) -> AbstractContextManager[Writer]:
+        from edge_clad.records.changes import changing
+
+        return changing(self.home, action, task)
 
     def _outside(self, path: PathLike) -> Path:
         if Path(path).resolve() == (self.home / FILE_NAME).resolve():

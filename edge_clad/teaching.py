@@ -46,7 +46,14 @@ def with_product(manifest: Manifest, task: str, tiles: int | None) -> Manifest:
     if tiles is not None and not 1 <= tiles <= MAX_TILES:
         raise EdgeCladError(f"tiles cannot be {tiles}: give 1 to {MAX_TILES}")
     if task not in manifest.names:
+        if twin := next((name for name in manifest.names if _as_spoken(name) == _as_spoken(task)), None):
+            raise EdgeCladError(f"this station knows {twin!r}: write it so to update it, or choose a name unlike it")
         return manifest.with_products([Product(name=task, tiles=tiles or 1)])
     if tiles and tiles != (known := manifest.product(task).tiles):
         raise EdgeCladError(f"{task!r} was learned with --tiles {known}: to change that, forget it first")
     return manifest
+
+
+def _as_spoken(name: str) -> str:
+    """Without the differences that people overlook: case, spaces and the way a letter is encoded."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

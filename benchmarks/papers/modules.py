@@ -52,7 +52,7 @@ def learn_views(draft: Draft, task: str, views: Sequence[Pixels], modules: Modul
     workers = Workers(threads, silent)
     batch = prepare(draft, task, views, DEFAULT_BACKBONE, workers)
     calibrate(draft, workers, batch, train(draft, batch, workers, modules))
-    commit(draft, threads)
+    commit(draft, f"Learned {task}", threads)
 
 
 class CellModules(Modules):

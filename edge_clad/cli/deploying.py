@@ -41,7 +41,7 @@ def import_(
     Example: edge-clad import line-1.bundle
     """
     station = place.open()
-    station.import_bundle(file, replace=replace)
+    station.import_bundle(file, replace=replace, warn=terminal.say)
     terminal.show_status(station.status())
 
 

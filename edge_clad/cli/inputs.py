@@ -8,7 +8,7 @@ from itertools import groupby, islice
 from pathlib import Path
 
 from edge_clad.errors import ImageError
-from edge_clad.imaging.files import Source, _file_bytes
+from edge_clad.imaging.files import Source, file_bytes
 from edge_clad.imaging.folders import survey
 from edge_clad.imaging.pages import has_pages, split_pages
 from edge_clad.line.sources.frames import Frame
@@ -52,7 +52,7 @@ def _pages(path: str, problem: str | None) -> Iterator[Frame]:
     try:
         if problem:
             raise ImageError(problem)
-        yield from (Frame(name, page) for name, page in split_pages(path, _file_bytes(path)))
+        yield from (Frame(name, page) for name, page in split_pages(path, file_bytes(path)))
     except ImageError as error:
         yield Frame(path, None, str(error))
 

@@ -82,13 +82,16 @@ def correct(
     Example: edge-clad correct reject.png --task bottle --as good
     """
     station = place.open()
+    before = station.status(prove=False).task(task)
     with terminal.progress_bars() as progress:
         results = station.correct(task, images, verdict, progress)  # type: ignore[arg-type]
     for result in results:
         terminal.say(terminal.describe(result, {}))
     if verdict == "good" and any(result.verdict != "good" for result in results):
         terminal.say("Not all pass yet: correct more photos like them, ignore that region, or raise the threshold.")
-    terminal.show_missed_defects(station.status(prove=False))
+    status = station.status(prove=False)
+    terminal.show_cost(before, status.task(task))
+    terminal.show_missed_defects(status)
 
 
 def set_(
@@ -119,7 +122,7 @@ def set_(
 def forget(
     place: Place, task: Task, yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False
 ) -> None:
-    """Erase a product and its stored photos. This cannot be undone.
+    """Erase a product, its stored photos, and its pictures in the log and the history. This cannot be undone.
 
     Example: edge-clad forget --task bottle
     """
@@ -137,7 +140,7 @@ def rollback(place: Place) -> None:
     Example: edge-clad rollback
     """
     station = place.open()
-    station.rollback()
+    terminal.say(f"Undid: {station.rollback().summary}.")
     terminal.show_status(station.status(prove=False))
 
 

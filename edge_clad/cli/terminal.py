@@ -58,24 +58,33 @@ def describe(result: Inspection, written: Mapping[str, str | None]) -> str:
 
 def show_lesson(lesson: Lesson) -> None:
     task = lesson.task
-    for name in lesson.left_out:
-        say(f"Left out {name}: it stands far out from the rest, or is a confirmed defect.")
+    for name, reason in lesson.left_out_because.items():
+        say(f"Left out {name}: {reason}.")
     if lesson.shrunk_to_fit:
         say(f"To fit the RAM budget it was planned with smaller caches, for {format_size(lesson.planned_peak_bytes)}.")
     say(f"Learned {task.name} from {lesson.photos_used} photos in {lesson.seconds:.0f} s.")
-    say(f"Threshold {task.threshold:.2f}, from {task.calibration_photos} photos that training never saw.")
+    before = "" if lesson.threshold_before is None else f" (it was {lesson.threshold_before:.2f})"
+    say(f"Threshold {task.threshold:.2f}{before}, from {task.calibration_photos} photos that training never saw.")
     say(f"Those alone show, with 95% confidence, a false-reject rate of at most {task.false_rejects_at_most:.0%}.")
     if task.calibration_photos < _ENOUGH_CALIBRATION_PHOTOS:
         say("A threshold from so few is a rough guess: learn again with more photos, 100 or more in all.")
     say(f"One patch covers {lesson.patch_px:.0f} source pixels across. For far smaller defects, use --tiles.")
 
 
+def show_cost(before: TaskStatus, after: TaskStatus) -> None:
+    say(
+        f"Threshold {after.threshold:.2f} (it was {before.threshold:.2f}). Expect {after.expected_false_rejects:.1%} "
+        f"of good parts to be rejected (it was {before.expected_false_rejects:.1%})."
+    )
+
+
 def show_missed_defects(status: Status) -> None:
     for task in status.tasks:
         if task.missed_defects:
+            cause = "the threshold was set by hand" if task.false_rejects is None else "they score like good parts"
             say(
                 f"{task.missed_defects} of {task.name}'s {task.confirmed_defects} confirmed defect(s) would pass: "
-                "they score like good parts. Lower the threshold, use --tiles, or roll back."
+                f"{cause}. Lower the threshold, use --tiles, or roll back."
             )
 
 
@@ -104,6 +113,8 @@ def show_status(status: Status) -> None:
         say("No product yet: run `edge-clad learn --task NAME FOLDER`")
     say(f"Replay {status.replay.used_bytes:,} of {status.replay.budget_bytes:,} bytes")
     say(f"Models {format_size(status.model_bytes)} in use, {format_size(status.spare_model_bytes)} spare")
+    if status.last_change:
+        say(f"Rollback would undo: {status.last_change.summary}")
 
 
 def show_finding(finding: Finding) -> None:

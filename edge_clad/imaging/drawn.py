@@ -72,6 +72,13 @@ class Part:
         )
         return photo.clip(0, 255).astype(np.uint8), changed > 0
 
+    def cutout(self, rng: Rng, defect: Defect | None = None) -> NDArray[Any]:
+        """(height, width, 4) uint8: the part alone, as RGB and opacity."""
+        draw, victim = _board if self.design % 2 else _gear, int(rng.integers(1000))
+        canvas = draw(self.design, victim if defect == "missing" else None)
+        picture = _mark(canvas.lit(), defect, rng) if defect in ("scratch", "stain") else canvas.lit()
+        return np.dstack([picture * rng.uniform(0.97, 1.03), 255 * (canvas.height > 0)]).clip(0, 255).astype(np.uint8)
+
 
 def _colour(hue: float, saturation: float, value: float) -> tuple[float, ...]:
     return colorsys.hsv_to_rgb(hue % 1, saturation, value)

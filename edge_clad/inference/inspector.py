@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from edge_clad.detectors.registry import detector_for
 from edge_clad.errors import ImageError
-from edge_clad.imaging.files import Pixels, Source, path_of, read_image
+from edge_clad.imaging.files import Decoded, Pixels, Source, decode, path_of
 from edge_clad.imaging.regions import AnomalyMap, Region, find_regions
 from edge_clad.imaging.views import is_blank
 from edge_clad.inference.engine import Engine
@@ -56,13 +56,14 @@ class Inspector:
     def prove(self) -> None:
         self.engine.prove(self.manifest, self._read_blob)
 
-    def inspect(self, source: Source, task: str | None, read: Callable[[Source], Pixels] = read_image) -> Inspection:
+    def inspect(self, source: Source, task: str | None, read: Callable[[Source], Decoded] = decode) -> Inspection:
         watch = _Stopwatch()
         expected = None if task is None else self.manifest.product(task)
-        image = read(source)
+        decoded = read(source)
         watch.lap("decode")
-        reading = self._read(image, expected, watch)
-        part = self._judge(reading, task, *image.shape[:2])
+        height, width = decoded.values.shape[:2]
+        reading = self._read_at_its_depth(decoded, expected, watch)
+        part = self._judge(reading, task, height, width)
         watch.lap("verdict")
         return Inspection(
             verdict=part.verdict,
@@ -76,11 +77,23 @@ class Inspector:
             threshold=part.threshold,
             regions=part.regions,
             latency_ms=round(sum(watch.stages_ms.values()), 2),
-            height=image.shape[0],
-            width=image.shape[1],
+            height=height,
+            width=width,
             coarse_map=reading.anomaly_map,
             stages_ms=watch.stages_ms,
         )
+
+    def _read_at_its_depth(self, decoded: Decoded, expected: Product | None, watch: _Stopwatch) -> _Reading:
+        """How bright a 16-bit file is depends on its product, so it is tried at each depth that products have."""
+        if not decoded.is_deep:
+            return self._read(decoded.values, expected, watch)
+        products, likely = [expected] if expected else self.manifest.products, decoded.likely_depth_bits()
+        depths = sorted({product.depth_bits or likely for product in products})
+        readings = {depth: self._read(decoded.pixels(depth), expected, watch) for depth in depths}
+        fitting = [each for depth, each in readings.items() if depth == (each.product.depth_bits or likely)]
+        if not fitting:
+            return readings[depths[0]]._replace(recognised=None)
+        return min(fitting, key=lambda each: (each.recognised is None, each.score))
 
     def _read(self, picture: Pixels, expected: Product | None, watch: _Stopwatch) -> _Reading:
         """Of one part's picture: as the expected product if there is one, else as the one that fits it best."""
@@ -111,6 +124,7 @@ class Inspector:
             raise ImageError("the network's score for this image is not a number")
         threshold, recognised = self._thresholds[reading.product.name], reading.recognised
         verdict: Verdict
+        reason: str | None
         if recognised is None:
             verdict, reason = "unknown", "empty" if reading.is_blank else "stranger"
         elif recognised != reading.product.name:

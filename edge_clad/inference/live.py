@@ -7,7 +7,7 @@ from pathlib import Path
 
 from edge_clad.devices.profiles import Profile
 from edge_clad.errors import BusyError, StorageError
-from edge_clad.imaging.files import Source, read_image
+from edge_clad.imaging.files import Source, decode
 from edge_clad.inference.engine import open_engine
 from edge_clad.inference.inspector import Inspector
 from edge_clad.results import Inspection
@@ -25,7 +25,7 @@ class LiveInspector:
     def inspect(self, source: Source, task: str | None) -> Inspection:
         if not self._inspector:
             with ThreadPoolExecutor(1) as pool:  # The first image is decoded while the models load.
-                decoding = pool.submit(read_image, source)
+                decoding = pool.submit(decode, source)
                 return self.newest().inspect(source, task, lambda _: decoding.result())
         inspector = self.newest()
         try:

@@ -13,9 +13,9 @@ from edge_clad.storage.manifest import Cluster, Product
 _MIN_RADIUS = 0.4
 _RADIUS_PER_SPREAD = 3.0
 
-# Variants of one part can lie too close for a descriptor to tell apart. Their detectors decide.
+# Variants of one part can lie too close for a descriptor to tell apart. Their detectors decide, all
+# of them: with any left out, a good part could fail, or pass as its neighbour.
 _RIVAL_RATIO = 1.6
-_MAX_CANDIDATES = 3
 _MAX_CLUSTERS = 16
 
 
@@ -53,4 +53,4 @@ class Recogniser:
             return [self._owners[int(distances.argmin())]], False
         limit = _RIVAL_RATIO * distances[within[0]]
         rivals = {self._owners[index].name: self._owners[index] for index in within if distances[index] <= limit}
-        return list(rivals.values())[:_MAX_CANDIDATES], True
+        return list(rivals.values()), True

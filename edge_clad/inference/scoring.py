@@ -12,7 +12,7 @@ from edge_clad.imaging.masks import Watched, decode_watched
 from edge_clad.imaging.regions import AnomalyMap
 from edge_clad.imaging.views import Window, tile_windows
 from edge_clad.runtime.graphs import Adapter, Encoder, Floats, Network, load_adapter
-from edge_clad.storage.manifest import Product, ReadBlob
+from edge_clad.storage.manifest import Product, ReadBlob, Tile
 
 TOP_SHARE = 0.001
 
@@ -46,9 +46,13 @@ class Scorer:
         """Without the mask, which may change at any time."""
         return map_score(self.network(features, self.adapter))
 
-    def of_view(self, features: Floats) -> float:
-        """Where a tile lay is not stored, so the mask holds for whole views alone."""
-        return map_score(self.network(features, self.adapter, self.watched if self.tiles == 1 else None))
+    def of_view(self, features: Floats, tile: Tile | None = None) -> float:
+        """The mask holds for a tiled product only where it is known which tile the view shows."""
+        watched = self.watched if self.tiles == 1 else None
+        if tile and self.watched is not None:
+            height, width, index = tile
+            watched = _part(self.watched, tile_windows(height, width, self.tiles)[index], height, width)
+        return map_score(self.network(features, self.adapter, watched))
 
     def of_photo(self, features: Sequence[Floats], height: int, width: int) -> tuple[AnomalyMap, float]:
         """From each tile's features: one coarse map over the whole photo, and the score of its worst tile."""

@@ -13,15 +13,14 @@ from edge_clad.imaging.masks import decode_watched
 from edge_clad.inference.scoring import TOP_SHARE
 from edge_clad.inference.thresholds import threshold_of
 from edge_clad.runtime.graphs import load_adapter
-from edge_clad.storage.database import Reader
 from edge_clad.storage.files import replacing
+from edge_clad.storage.manifest import Manifest, ReadBlob
 
 # ONNX has no resize that averages as OpenCV's does, so standalone.onnxtxt spells out `imaging.views`.
 _AROUND = Path(__file__).with_suffix(".onnxtxt")
 
 
-def write_standalone(stored: Reader, path: Path, task: str | None) -> None:
-    manifest = stored.manifest()
+def write_standalone(manifest: Manifest, read: ReadBlob, path: Path, task: str | None) -> None:
     models = manifest.require_models()
     if task is None and len(manifest.products) > 1:
         names = ", ".join(repr(product.name) for product in manifest.products)
@@ -34,13 +33,13 @@ def write_standalone(stored: Reader, path: Path, task: str | None) -> None:
     grid = detector_for(models.settings).view_grid
     constants: dict[str, Any] = {
         **dict(zip(("patch_px", "patches", "most_patches"), map(np.float64, grid), strict=True)),
-        "mask": decode_watched(stored.blob(product.ignore)) if product.ignore else np.ones((1, 1), np.float32),
+        "mask": decode_watched(read(product.ignore)) if product.ignore else np.ones((1, 1), np.float32),
         "typical_score": np.float32(product.typical_score),
         "top_share": np.float64(TOP_SHARE),
     }
     for name, digest in (("Encoder", models.encoder), ("Network", product.network)):
-        _splice(model, name, onnx.load_from_string(stored.blob(digest)))
-    constants |= {f"Network/{name}": array for name, array in load_adapter(stored.blob(product.adapter)).items()}
+        _splice(model, name, onnx.load_from_string(read(digest)))
+    constants |= {f"Network/{name}": array for name, array in load_adapter(read(product.adapter)).items()}
     model.graph.initializer.extend(numpy_helper.from_array(np.asarray(each), name) for name, each in constants.items())
     helper.set_model_props(model, {"task": product.name, "threshold": repr(threshold_of(product))})
     with replacing(path) as file:

@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from edge_clad.inference.thresholds import false_reject_bound, missed_defects, threshold_of
+from edge_clad.inference.thresholds import expected_false_rejects, false_reject_bound, missed_defects, threshold_of
 from edge_clad.results import ReplayStatus, Status, TaskStatus
 from edge_clad.storage.database import Reader
 from edge_clad.storage.manifest import Manifest, Product
@@ -33,11 +33,15 @@ def read_status(stored: Reader, home: Path, device: str) -> Status:
         precision=("fp32" if models.encoder == models.float_encoder else "int8") if models else None,
         tasks=tuple(_task_status(manifest, each, samples.get(each.name, [])) for each in manifest.products),
         replay=ReplayStatus(
-            models.settings.replay if models else None, manifest.budget_bytes, sum(map(sum, samples.values()))
+            models.settings.replay if models else None,
+            manifest.budget_bytes,
+            sum(map(sum, samples.values())),
+            stored.displaced_bytes(),
         ),
         model_bytes=model_bytes,
         spare_model_bytes=sum(blobs.values()) - model_bytes,
         can_roll_back=stored.can_roll_back(),
+        last_change=stored.last_change(),
     )
 
 
@@ -48,6 +52,7 @@ def _task_status(manifest: Manifest, product: Product, sample_sizes: list[int]) 
         tiles=product.tiles,
         threshold=threshold_of(product),
         false_rejects=product.false_rejects if product.fixed_threshold is None else None,
+        expected_false_rejects=expected_false_rejects(product),
         calibration_photos=len(product.good_scores),
         false_rejects_at_most=false_reject_bound(product),
         samples=len(sample_sizes),

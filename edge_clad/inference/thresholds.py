@@ -1,8 +1,9 @@
 """A threshold from the scores of good parts and of any confirmed defects, and how far it can be trusted."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from statistics import NormalDist, fmean, pvariance
+from typing import Literal
 
 import numpy as np
 
@@ -22,20 +23,28 @@ _MOST_FALSE_REJECTS = 0.1
 def threshold_of(product: Product) -> float:
     if product.fixed_threshold is not None:
         return product.fixed_threshold
-    aimed, lowest = (
-        predicted_quantile(product.good_scores.values(), 1 - rate)
-        for rate in (product.false_rejects, max(product.false_rejects, _MOST_FALSE_REJECTS))
-    )
-    catching = (_DEFECT_MARGIN * score for score in product.defect_scores.values() if score > lowest)
-    return max(lowest, min([aimed, *catching]))
+    return catching(product, predicted_quantile(product.good_scores.values(), 1 - product.false_rejects))
 
 
-def threshold_changes(threshold: float | None, false_rejects: float | None) -> dict[str, float | None]:
+def catching(product: Product, threshold: float) -> float:
+    """The threshold, lowered as far as the product's confirmed defects need and its good parts allow."""
+    if not product.defect_scores:
+        return threshold
+    lowest = min(threshold, predicted_quantile(product.good_scores.values(), 1 - _MOST_FALSE_REJECTS))
+    needed = (_DEFECT_MARGIN * score for score in product.defect_scores.values() if score > lowest)
+    return max(lowest, min([threshold, *needed]))
+
+
+def threshold_changes(
+    threshold: float | Literal["auto"] | None, false_rejects: float | None
+) -> dict[str, float | None]:
     """To a product's fields."""
     if threshold is not None and false_rejects is not None:
         raise EdgeCladError("give --threshold or --false-rejects, not both")
+    if threshold == "auto":
+        return {"fixed_threshold": None}
     if threshold is not None:
-        if not 0 < threshold < math.inf:
+        if isinstance(threshold, str) or not 0 < threshold < math.inf:
             raise EdgeCladError(f"the threshold cannot be {threshold}: give a number above 0, such as 1.3")
         return {"fixed_threshold": float(threshold)}
     if false_rejects is not None:
@@ -54,16 +63,34 @@ def missed_defects(product: Product) -> set[str]:
 
 
 def predicted_quantile(scores: Collection[float], level: float) -> float:
-    """The score that the next good part stays under with probability `level`.
+    """The score that the next good part stays under with probability `level`."""
+    return _quantiles(scores)(level)
 
-    A score is the peak of a map, so its tail is taken to be Gumbel's, widened where photos are few.
+
+def expected_false_rejects(product: Product) -> float:
+    """The share of good parts that the threshold is predicted to reject."""
+    quantile, threshold = _quantiles(product.good_scores.values()), threshold_of(product)
+    low, high = 1e-7, 1 - 1e-7
+    for _ in range(30):
+        rate = (low + high) / 2
+        low, high = (rate, high) if quantile(1 - rate) > threshold else (low, rate)
+    return round(high, 6)
+
+
+def _quantiles(scores: Collection[float]) -> Callable[[float], float]:
+    """A score is the peak of a map, so its tail is taken to be Gumbel's, widened where photos are few.
+
     The highest of n scores would not do: it rejects one good part in n + 1, whatever was wanted.
     """
-    count = len(scores)
+    count, mean = len(scores), fmean(scores)
     freedom = count - 1 + _PRIOR_PHOTOS
     variance = (pvariance(scores) * count + _PRIOR_SPREAD**2 * _PRIOR_PHOTOS) / freedom
-    gumbel = -(math.log(-math.log(level)) + np.euler_gamma) * math.sqrt(6) / math.pi
-    return fmean(scores) + gumbel * _student_over_normal(level, freedom) * math.sqrt(variance * (1 + 1 / count))
+
+    def quantile(level: float) -> float:
+        gumbel = -(math.log(-math.log(level)) + np.euler_gamma) * math.sqrt(6) / math.pi
+        return mean + gumbel * _student_over_normal(level, freedom) * math.sqrt(variance * (1 + 1 / count))
+
+    return quantile
 
 
 def false_reject_bound(product: Product) -> float:

@@ -1,7 +1,8 @@
 """The third stage: set and keep each product's scale of scores, always through the graphs that will inspect."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import zip_longest
 from statistics import geometric_mean
 
 import numpy as np
@@ -13,12 +14,15 @@ from edge_clad.inference.thresholds import missed_defects
 from edge_clad.learning.draft import Draft
 from edge_clad.learning.photos import Photo, picture_of
 from edge_clad.learning.prepare import Batch
+from edge_clad.replay.codecs import plain_codec
 from edge_clad.runtime.graphs import Floats, Network
-from edge_clad.storage.manifest import Product
+from edge_clad.storage.manifest import Digest, Product, Tile
 from edge_clad.work import Workers, ordered_map, tracked
 
 _CLUSTER_PHOTOS = 24
 _MAX_GOOD_SCORES = 256
+_LEAST_SCORE = 1e-6
+"""A tile that is wholly masked scores 0, which no ratio could bring back."""
 
 # The guard moves a product to a new network only if its check samples score no higher on average,
 # and none moves far from the rest: either would change verdicts on a running line.
@@ -31,6 +35,10 @@ def calibrate(
 ) -> None:
     """Bring the stored scores in line with the draft's models. `batch` and `checks` come from training, if any."""
     calibrator, checks = _Calibrator(draft, workers), checks or {}
+    for old in draft.before.products:
+        if (ignore := draft.manifest.product(old.name).ignore) != old.ignore:
+            views = checks[old.name] if batch else _check_views(draft, old.name)
+            draft.change_product(old.name, **calibrator.remasked(old, ignore, views))
     if batch:
         others = [product for product in draft.manifest.products if product.name != batch.task]
         products = [
@@ -38,9 +46,15 @@ def calibrate(
             for product in tracked(others, "Checking known products", len(others), workers.progress)
         ]
         product = draft.manifest.product(batch.task)
-        if product.photos:
+        if product.good_scores:
             product = calibrator.relearned(product, checks[product.name])
         draft.manifest = draft.manifest.with_products([*products, calibrator.with_batch(product, batch)])
+
+
+def _check_views(draft: Draft, task: str) -> list[Pixels]:
+    """None under SCALE, whose samples are too blurred to score without its network, which needs torch."""
+    samples = [] if draft.settings.replay == "scale" else draft.store.of_role(task, "check")
+    return [plain_codec(draft.settings).decode(sample.data) for sample in samples]
 
 
 class _Calibrator:
@@ -70,15 +84,22 @@ class _Calibrator:
         ratios = self._log_ratios(product := moved.on_models(old.network, old.adapter), moved, checks)
         return self._rescaled(product, moved, max(1.0, float(np.exp(ratios.mean()))) if len(ratios) else 1.0)
 
+    def remasked(self, product: Product, ignore: Digest | None, checks: Sequence[Pixels]) -> dict[str, object]:
+        """The product's stored scores under another mask. The scale stays, so a threshold set by hand holds."""
+        masked = product.model_copy(update={"ignore": ignore})
+        ratios = self._log_ratios(product, masked, checks)
+        change = float(np.exp(ratios.mean())) if len(ratios) else 1.0
+        good_scores = {key: score * change for key, score in product.good_scores.items()}
+        return {"good_scores": good_scores, "defect_scores": self._rescaled(product, masked, 1.0).defect_scores}
+
     def with_batch(self, product: Product, batch: Batch) -> Product:
         """A known product keeps its earlier scores and clusters beside the new, so that its old batches stay good."""
         scores = self._scores(batch.check, product)
-        typical = product.typical_score if product.photos else geometric_mean(scores.values())
+        typical = product.typical_score if product.good_scores else geometric_mean(scores.values())
         good_scores = product.good_scores | {key: score / typical for key, score in scores.items()}
         views = [photo.view for photo in batch.photos[:_CLUSTER_PHOTOS]]
         descriptors = [each.descriptor for each in ordered_map(self._draft.encoder, views, self._workers.threads)]
         changes = {
-            "photos": product.photos + len(batch.photos),
             "clusters": with_cluster(product.clusters, fit_cluster(descriptors)),
             "typical_score": typical,
             "good_scores": dict(list(good_scores.items())[-_MAX_GOOD_SCORES:]),
@@ -102,18 +123,22 @@ class _Calibrator:
     def _rescaled(self, product: Product, moved: Product, rise: float) -> Product:
         """`moved` with a typical score `rise` times as large, and its stored defects scored again."""
         defects = self._draft.store.defects(product.name)
-        ratios = dict(zip(defects, np.exp(self._log_ratios(product, moved, defects.values())) / rise, strict=True))
+        tiles = [product.defects[key].tile if key in product.defects else None for key in defects]
+        changes = np.exp(self._log_ratios(product, moved, list(defects.values()), tiles))
+        ratios = dict(zip(defects, changes / rise, strict=True))
         scores = {key: score * float(ratios.get(key, 1)) for key, score in product.defect_scores.items()}
         return moved.model_copy(update={"typical_score": product.typical_score * rise, "defect_scores": scores})
 
-    def _log_ratios(self, product: Product, moved: Product, views: Iterable[Pixels]) -> Floats:
+    def _log_ratios(
+        self, product: Product, moved: Product, views: Sequence[Pixels], tiles: Sequence[Tile | None] = ()
+    ) -> Floats:
         """How each view's score changes from the product's present models to those of `moved`."""
-        if not (views := list(views)):
+        if not views:
             return np.zeros(0, np.float32)
         before, after, encoder = self._scorer(product), self._scorer(moved), self._draft.encoder
 
-        def ratio(view: Pixels) -> float:
-            features = encoder(view).features
-            return after.of_view(features) / before.of_view(features)
+        def ratio(item: tuple[Pixels, Tile | None]) -> float:
+            features, tile = encoder(item[0]).features, item[1]
+            return max(after.of_view(features, tile), _LEAST_SCORE) / max(before.of_view(features, tile), _LEAST_SCORE)
 
-        return np.log(list(ordered_map(ratio, views, self._workers.threads)))
+        return np.log(list(ordered_map(ratio, zip_longest(views, tiles), self._workers.threads)))

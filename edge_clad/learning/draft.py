@@ -19,7 +19,7 @@ class Draft:
         self.settings = manifest.settings
         """The settings that every stage reads. A plan may lower their counts, for this change alone."""
         self.detector = detector_for(self.settings)
-        self.store = ReplayStore(stored.all_samples(), manifest.budget_bytes, self.settings)
+        self.store = self._store_before = ReplayStore(stored.all_samples(), manifest.budget_bytes, self.settings)
 
     @property
     def models(self) -> Models:
@@ -34,6 +34,16 @@ class Draft:
         """Of the products that have been learned, as they stand in the draft."""
         learned = tuple(product for product in self.manifest.products if product.network)
         return Inspector(self.manifest.model_copy(update={"products": learned}), Engine(self.encoder), self.stored.blob)
+
+    def trained_on(self, task: str) -> set[str]:
+        """The photos' fingerprints."""
+        digest = self.manifest.product(task).trained
+        return set(self.stored.blob(digest).decode().split()) if digest else set()
+
+    def is_unchanged(self) -> bool:
+        """What a station has never been given, such as its budget, counts as changed once it is."""
+        old, new = (each.model_dump(exclude_unset=True) for each in (self.before, self.manifest))
+        return old == new and self.store.samples == self._store_before.samples
 
     def change_models(self, **changes: Any) -> None:
         self.manifest = self.manifest.model_copy(update={"models": self.models.model_copy(update=changes)})

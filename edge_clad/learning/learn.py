@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from edge_clad.devices.profiles import Profile
 from edge_clad.imaging.files import Source
 from edge_clad.inference.status import read_task
+from edge_clad.inference.thresholds import threshold_of
 from edge_clad.learning.calibrate import calibrate
 from edge_clad.learning.commit import commit
 from edge_clad.learning.draft import Draft
@@ -21,12 +22,22 @@ def learn(
 ) -> Lesson:
     """The draft holds the product already: as it stands, or untrained if it is new."""
     started = time.perf_counter()
+    threshold_before = threshold_of(draft.before.product(task)) if task in draft.before.names else None
     plan, workers = fit_to_machine(draft, task, photos, profile, workers)
 
     batch = prepare(draft, task, photos, backbone, workers)
     checks = train(draft, batch, workers)
     calibrate(draft, workers, batch, checks)
-    commit(draft, workers.threads)
+    commit(draft, f"{'Learned' if threshold_before is None else 'Updated'} {task}", workers.threads)
 
-    status, seconds = read_task(draft.stored, task), time.perf_counter() - started
-    return Lesson(status, len(batch.photos), batch.patch_px, seconds, batch.left_out, plan.peak_bytes, plan.is_shrunk)
+    return Lesson(
+        task=read_task(draft.stored, task),
+        photos_used=len(batch.photos),
+        patch_px=batch.patch_px,
+        seconds=time.perf_counter() - started,
+        left_out=tuple(batch.left_out),
+        left_out_because=dict(batch.left_out),
+        threshold_before=threshold_before,
+        planned_peak_bytes=plan.peak_bytes,
+        shrunk_to_fit=plan.is_shrunk,
+    )

@@ -1,16 +1,18 @@
 """A product's photos, read once and cut down to the detector's view."""
 
 from collections.abc import Iterable, Sequence
+from statistics import median_high
 from typing import NamedTuple
 
 from edge_clad.errors import ImageError
-from edge_clad.imaging.files import Pixels, Source, name_of, read_image
+from edge_clad.imaging.files import Pixels, Source, decode, name_of, read_image
 from edge_clad.imaging.views import fingerprint, is_blank, tile_windows
 from edge_clad.learning.draft import Draft
 from edge_clad.storage.manifest import Product
 from edge_clad.work import Workers
 
 MIN_PHOTOS = 5
+_DEPTH_PHOTOS = 7
 
 
 class Photo(NamedTuple):
@@ -22,7 +24,14 @@ class Photo(NamedTuple):
 
 def picture_of(source: Source, product: Product) -> Pixels:
     """What is learned of a photo, at full size. Every stage that needs a photo's pixels comes through here."""
-    return read_image(source)
+    return read_image(source, product.depth_bits)
+
+
+def depth_of(sources: Sequence[Source]) -> int | None:
+    """What most of the 16-bit files among a few of the photos suggest. None if there is no such file."""
+    few = map(decode, sources[:: 1 + len(sources) // _DEPTH_PHOTOS])
+    depths = [each.likely_depth_bits() for each in few if each.is_deep]
+    return median_high(depths) if depths else None
 
 
 def read_photo(draft: Draft, product: Product, source: Source, otherwise_named: str) -> Photo:

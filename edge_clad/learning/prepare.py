@@ -1,7 +1,7 @@
 """The first stage: read the photos, leave out those that do not belong, and set some aside from training."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 
@@ -10,12 +10,13 @@ from edge_clad.imaging.files import Pixels, Source
 from edge_clad.imaging.views import tile_windows
 from edge_clad.inference.reference import with_reference
 from edge_clad.learning.draft import Draft
-from edge_clad.learning.photos import MIN_PHOTOS, Photo, fair_sample, picture_of, read_photos, tiles_of
-from edge_clad.learning.screening import find_outliers
+from edge_clad.learning.photos import MIN_PHOTOS, Photo, depth_of, fair_sample, picture_of, read_photos, tiles_of
+from edge_clad.learning.screening import screen
 from edge_clad.storage.manifest import Product
 from edge_clad.work import Workers
 
 _MAX_CHECK_PHOTOS = 32
+_NAMED_IN_ERRORS = 5
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ class Batch:
     check_views: Sequence[Pixels] = ()
     corrections: Sequence[Pixels] = ()
     """If the photos were false alarms: of each, the view that raised it."""
-    left_out: tuple[str, ...] = ()
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """By name, the photos that were given and are not in the batch, each with the reason."""
     patch_px: float = 0.0
     """How many source pixels, across, one of the detector's patches covers."""
 
@@ -41,21 +43,26 @@ class Batch:
 
 
 def prepare(draft: Draft, task: str, sources: Sequence[Source], backbone: str, workers: Workers) -> Batch:
+    if not draft.manifest.product(task).depth_bits:
+        draft.change_product(task, depth_bits=depth_of(sources))
     product = draft.manifest.product(task)
     photos = read_photos(draft, product, sources, workers)
-    _require_enough(photos, product)
+    _require_enough(photos, product, {})
     if not draft.models.encoder:
         _build_encoder(draft, backbone, [photo.view for photo in photos[:3]], workers)
     # Now, since the float encoder is large and little else is in memory yet.
     draft.manifest = with_reference(draft.stored, draft.manifest, workers.threads)
 
-    unfit = find_outliers(draft, product, photos, workers) | product.defect_scores.keys()
-    left_out = tuple(sorted(photo.name for photo in photos if photo.fingerprint in unfit))
-    try:
-        batch = split(draft, product, [photo for photo in photos if photo.fingerprint not in unfit], workers)
-    except EdgeCladError as error:
-        note = f", after leaving out as outliers or confirmed defects: {', '.join(left_out)}"
-        raise type(error)(f"{error}{note * bool(left_out)}") from None
+    reasons = dict.fromkeys(product.defect_scores, "it is a confirmed defect")
+    judged = draft.trained_on(task).union(product.good_scores, reasons)
+    if new := [photo for photo in photos if photo.fingerprint not in judged]:
+        reasons |= screen(draft, product, new, workers)
+    left_out = dict(
+        sorted((photo.name, reasons[photo.fingerprint]) for photo in photos if photo.fingerprint in reasons)
+    )
+    photos = [photo for photo in photos if photo.fingerprint not in reasons]
+    _require_enough(photos, product, left_out)
+    batch = split(draft, product, photos, workers)
     return replace(batch, left_out=left_out, patch_px=_patch_px(draft, product, batch.training[0]))
 
 
@@ -66,10 +73,7 @@ def split(draft: Draft, product: Product, photos: list[Photo], workers: Workers)
             photos = fair_sample(chain.from_iterable(tiles), limit)
         return [photo.view for photo in photos]
 
-    _require_enough(photos, product)
-    count = min(max(2, len(photos) // 5), _MAX_CHECK_PHOTOS, len(photos) // 2)
-    # A folder is often given again with more photos in it. What was set aside before stays aside.
-    aside = {photo.fingerprint for photo in photos[:count]}.union(product.good_scores)
+    aside = _set_aside(draft, product, [photo.fingerprint for photo in photos])
     check = [photo for photo in photos if photo.fingerprint in aside]
     training = [photo for photo in photos if photo.fingerprint not in aside]
     if not training:
@@ -78,9 +82,31 @@ def split(draft: Draft, product: Product, photos: list[Photo], workers: Workers)
     return Batch(product.name, training, check, training_views, views(check, _MAX_CHECK_PHOTOS))
 
 
-def _require_enough(photos: Sequence[Photo], product: Product) -> None:
-    if len(photos) < (needed := 1 if product.network else MIN_PHOTOS):
-        raise EdgeCladError(f"learning needs at least {needed} different photos of good parts, and got {len(photos)}")
+def _set_aside(draft: Draft, product: Product, fingerprints: Sequence[str]) -> set[str]:
+    """A folder is often given again with more photos in it. What was aside stays aside, and what was not never is."""
+    again = product.good_scores.keys() & fingerprints
+    seen = again | (draft.trained_on(product.name) if product.trained else set())
+    new = [key for key in fingerprints if key not in seen]
+    if again and not product.trained:
+        # With no record of the training photos, only this is known: those set aside had the lowest fingerprints.
+        return again | {key for key in new[:_MAX_CHECK_PHOTOS] if key < max(again)}
+    return again.union(new[: min(max(2, len(new) // 5), _MAX_CHECK_PHOTOS, len(new) // 2)])
+
+
+def _require_enough(photos: Sequence[Photo], product: Product, left_out: Mapping[str, str]) -> None:
+    if len(photos) >= (needed := 1 if product.network else MIN_PHOTOS):
+        return
+    message = (
+        f"learning needs at least {needed} different photo{'s' * (needed > 1)} of good parts, and got {len(photos)}"
+    )
+    if left_out:
+        named = [f"{name} ({reason})" for name, reason in left_out.items()][:_NAMED_IN_ERRORS]
+        message += f", after leaving out {len(left_out)}: {', '.join(named)}"
+    if left_out and product.network:
+        message += (
+            f". If they are good parts of {product.name!r}, give {MIN_PHOTOS} or more alike, or correct them --as good"
+        )
+    raise EdgeCladError(message)
 
 
 def _build_encoder(draft: Draft, backbone: str, views: Sequence[Pixels], workers: Workers) -> None:

@@ -1,29 +1,153 @@
-"""Photos that stand far out from the rest of their own batch: another part, a hand in the frame, a dead lamp."""
+"""Judge new photos against their own batch, the product as it stands, and the other products.
 
+One photo that does not belong can spoil a product: it raises the threshold, or makes its like pass.
+"""
+
+from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 
+from edge_clad.errors import EdgeCladError
+from edge_clad.imaging.files import Pixels
 from edge_clad.imaging.masks import decode_watched
+from edge_clad.imaging.views import resize
+from edge_clad.inference.thresholds import predicted_quantile
 from edge_clad.learning.draft import Draft
-from edge_clad.learning.photos import MIN_PHOTOS, Photo
-from edge_clad.storage.manifest import Product
+from edge_clad.learning.photos import MIN_PHOTOS, Photo, picture_of
+from edge_clad.replay.codecs import plain_codec
+from edge_clad.runtime.graphs import Floats
+from edge_clad.storage.manifest import DEFAULT_FALSE_REJECTS, Product
 from edge_clad.work import Workers
 
-# A photo is judged by how far its neighbours are. A group of a tenth of the batch vouches for itself,
-# since it is more likely another pose or lighting than a mistake.
-_NEIGHBOUR_SHARE = 0.1
+Reasons = dict[str, str]
+"""Why photos are left out, by fingerprint."""
+
+# Within a batch, a group of a tenth vouches for itself: it is more likely another pose or lighting than a mistake.
+_GROUP_SHARE = 0.1
+# To overrule the product as it stands, a group needs a fifth of the batch, and at least `MIN_PHOTOS`.
+_OVERRULING_SHARE = 0.2
+# A group with less than this share of the batch's usual contrast is the scene without its part.
+_LEAST_CONTRAST = 1 / 3
+_LIGHT_SAMPLES = 8
 
 
-def find_outliers(draft: Draft, product: Product, photos: Sequence[Photo], workers: Workers) -> set[str]:
-    """Their fingerprints."""
-    if len(photos) < MIN_PHOTOS:
-        return set()
+class _Opinion(NamedTuple):
+    """The station's, of one photo."""
+
+    shows: str | None
+    score: float
+    relit_score: float
+    """With the photo's light made that of the product's samples."""
+
+
+def screen(draft: Draft, product: Product, photos: Sequence[Photo], workers: Workers) -> Reasons:
+    """Raises if most of the photos show another known product."""
+    distances = _distances(draft, product, photos, workers)
+    reasons = _against_batch(draft, photos, distances, workers) if len(photos) >= MIN_PHOTOS else {}
+    return reasons | (_against_product(draft, product, photos, distances, workers) if product.network else {})
+
+
+def _distances(draft: Draft, product: Product, photos: Sequence[Photo], workers: Workers) -> Floats:
+    """Between each two photos' descriptors."""
     detector, encoder = draft.detector, draft.encoder
     watched = decode_watched(draft.stored.blob(product.ignore)) if product.ignore else None
     described = workers.each("Comparing photos", lambda photo: detector.describe(photo.view, encoder, watched), photos)
-    descriptors, neighbour = np.array(described), max(2, round(_NEIGHBOUR_SHARE * len(photos)))
-    distances = [np.sort(np.linalg.norm(descriptors - each, axis=1))[neighbour] for each in descriptors]
-    times_usual, least = detector.outlier_limits
-    limit = max(least, times_usual * float(np.median(distances)))
-    return {photo.fingerprint for photo, distance in zip(photos, distances, strict=True) if distance > limit}
+    descriptors = np.array(described)
+    return np.array([np.linalg.norm(descriptors - each, axis=1) for each in descriptors])
+
+
+def _against_batch(draft: Draft, photos: Sequence[Photo], distances: Floats, workers: Workers) -> Reasons:
+    nearest = np.sort(distances)
+    to_group, to_most = nearest[:, max(2, round(_GROUP_SHARE * len(photos)))], nearest[:, len(photos) // 2]
+    times_usual, least = draft.detector.outlier_limits
+    limit = max(least, times_usual * float(np.median(to_group)))
+    usual_contrast = np.median([_contrast(photo.view) for photo in photos])
+    apart = [photo for photo, distance in zip(photos, to_most, strict=True) if distance > limit]
+
+    reasons: Reasons = {}
+    if draft.before.products and 0 < len(apart) < len(photos) / 2:
+        inspector = draft.inspector()
+        results = workers.each(
+            "Comparing with known products", lambda each: inspector.inspect(each.source, None), apart
+        )
+        shown = {
+            photo.fingerprint: result.task for photo, result in zip(apart, results, strict=True) if not result.reason
+        }
+        reasons |= {key: f"it shows {name!r}" for key, name in shown.items()}
+    for photo in apart:
+        if _contrast(photo.view) < _LEAST_CONTRAST * usual_contrast:
+            reasons[photo.fingerprint] = "it seems to show no part"
+    for photo, distance in zip(photos, to_group, strict=True):
+        if distance > limit:
+            reasons.setdefault(photo.fingerprint, "it stands far out from the rest")
+    return reasons
+
+
+def _contrast(view: Pixels) -> float:
+    """Of the large shapes, whatever the brightness."""
+    coarse = resize(view, 16, 16).astype(np.float32)
+    return float(coarse.std((0, 1)).max() / (coarse.mean() + 1))
+
+
+def _against_product(
+    draft: Draft, product: Product, photos: Sequence[Photo], distances: Floats, workers: Workers
+) -> Reasons:
+    # Not the threshold in use, which a user or a confirmed defect may have moved.
+    limit = predicted_quantile(product.good_scores.values(), 1 - DEFAULT_FALSE_REJECTS)
+    opinions = _opinions(draft, product, photos, limit, workers)
+    others = Counter(each.shows for each in opinions if each.shows not in (product.name, None))
+    if others.total() > len(photos) / 2:
+        raise EdgeCladError(
+            f"these photos show {others.most_common(1)[0][0]!r}, so they cannot be good parts of {product.name!r}: "
+            "check the name and the folder"
+        )
+    # The light may have changed for a whole batch. One photo in other light than the rest is a fault.
+    in_new_light = np.mean([each.score <= limit for each in opinions]) < 0.5
+    scores = np.array([min(each.score, each.relit_score) if in_new_light else each.score for each in opinions])
+    group = max(MIN_PHOTOS, round(_OVERRULING_SHARE * len(photos)))
+
+    reasons = {}
+    for photo, opinion, score, to_others in zip(photos, opinions, scores, distances, strict=True):
+        # What the photos most like it score. A typical good part of the product scores 1.
+        alike = scores[np.argsort(to_others)[1:group]] if len(photos) >= group else [1]
+        if opinion.shows != product.name:
+            shown = repr(opinion.shows) if opinion.shows else "no part like those learned"
+            reasons[photo.fingerprint] = f"it shows {shown}"
+        elif score > limit * max(1, np.quantile(alike, 0.25, method="lower")):
+            reasons[photo.fingerprint] = f"it scores {opinion.score:.2f}, and good parts score up to {limit:.2f}"
+    return reasons
+
+
+def _opinions(
+    draft: Draft, product: Product, photos: Sequence[Photo], limit: float, workers: Workers
+) -> list[_Opinion]:
+    inspector, task, codec = draft.inspector(), product.name, plain_codec(draft.settings)
+    samples = draft.store.of_role(task, "replay") or draft.store.of_role(task, "check")
+    light = [_levels(codec.decode(sample.data)) for sample in samples[:_LIGHT_SAMPLES]]
+
+    def opinion(photo: Photo) -> _Opinion:
+        picture = photo.view if product.tiles == 1 else picture_of(photo.source, product)
+        result = inspector.inspect(picture, task)
+        shows, score = result.recognised, result.parts[0].score
+        passes = score <= limit if shows == task else shows and inspector.inspect(picture, shows).verdict == "good"
+        if passes or not light:
+            return _Opinion(shows, score, score)
+        relit = inspector.inspect(_relit(picture, np.median(light, axis=0)), task)
+        return _Opinion(task if relit.recognised == task else shows, score, relit.parts[0].score)
+
+    return workers.each("Checking photos", opinion, photos)
+
+
+def _levels(picture: Pixels) -> Floats:
+    """(3, 256): for each colour, the share of the pixels that are darker than each value."""
+    counts = np.array([cv2.calcHist([picture], [colour], None, [256], [0, 256]).ravel() for colour in range(3)])
+    return (counts.cumsum(1) - counts / 2) / counts.sum(1, keepdims=True)
+
+
+def _relit(picture: Pixels, levels: Floats) -> Pixels:
+    """Histogram matching, which undoes a change of gain, gamma or white balance."""
+    tables = [np.interp(own, wanted, np.arange(256)) for own, wanted in zip(_levels(picture), levels, strict=True)]
+    return cv2.LUT(picture, np.dstack(tables).round().astype(np.uint8))

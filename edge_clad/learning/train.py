@@ -65,7 +65,11 @@ def train(draft: Draft, batch: Batch, workers: Workers, modules: Modules | None 
     draft.store = store.with_batch(task, ranked, batch.check_views, batch.corrections, codec, run.threads)
     network, adapter = map(stored.add_blob, trainer.export(task, (ranked or batch.corrections)[0]))
     draft.change_models(network=network, checkpoint=stored.add_blob(trainer.checkpoint()))
-    draft.change_product(task, network=network, adapter=adapter, reference_score=None)
+    seen = (trained := draft.trained_on(task)).union(draft.manifest.product(task).good_scores)
+    photos = draft.manifest.product(task).photos + sum(photo.fingerprint not in seen for photo in batch.photos)
+    trained.update(photo.fingerprint for photo in batch.training)
+    record = stored.add_blob("\n".join(sorted(trained)).encode())
+    draft.change_product(task, network=network, adapter=adapter, reference_score=None, trained=record, photos=photos)
     return {name: [each.view for each in recalled] for name, recalled in checks.items()}
 
 

@@ -7,11 +7,14 @@ from edge_clad.errors import BudgetError
 from edge_clad.settings import Settings
 
 
-def allot(sizes: Mapping[str, Sequence[int]], budget_bytes: int, settings: Settings) -> dict[str, int]:
+def allot(
+    sizes: Mapping[str, Sequence[int]], budget_bytes: int, settings: Settings, urgent: Mapping[str, int] | None = None
+) -> dict[str, int]:
     """How many samples each product keeps, counted from the front of its list of sizes in bytes.
 
     Products come oldest first. The one that is furthest below its share takes its next sample, until
     nothing more fits. So shares hold to within one sample, and what one does not need goes to the others.
+    Each product's first `urgent` samples are served before any other's, whatever the shares.
     """
     weights = share_weights(sizes, settings)
     # A product needs one sample to replay, and one to keep its threshold right.
@@ -23,14 +26,18 @@ def allot(sizes: Mapping[str, Sequence[int]], budget_bytes: int, settings: Setti
             f"a replay budget of {budget_bytes:,} bytes is too small for {len(sizes)} product(s): "
             f"the smallest that would do is --budget {used_bytes}"
         )
-    queue = sorted((held[name] / weights[name], name) for name in sizes)
+
+    def claim(name: str) -> tuple[bool, float, str]:
+        return kept[name] >= (urgent or {}).get(name, 0), held[name] / weights[name], name
+
+    queue = sorted(map(claim, sizes))
     while queue:
-        _, name = heapq.heappop(queue)
+        *_, name = heapq.heappop(queue)
         if kept[name] < len(sizes[name]) and used_bytes + (size := sizes[name][kept[name]]) <= budget_bytes:
             kept[name] += 1
             held[name] += size
             used_bytes += size
-            heapq.heappush(queue, (held[name] / weights[name], name))
+            heapq.heappush(queue, claim(name))
     return kept
 
 

@@ -1,7 +1,7 @@
 """What the store holds, and the order in which it lets go."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 from typing import Literal
 
@@ -14,35 +14,46 @@ Role = Literal["replay", "correction", "check", "defect"]
 check samples show how an update moves good parts' scores, and confirmed defects whether they are still found."""
 
 MAX_CORRECTED = 32
-"""Of corrections, and of confirmed defects, for one product. The newest stay."""
+"""For one product: of corrections, of which the newest stay, and of confirmed defects, of which the faintest do."""
 
 _REPLAY_PER_CHECK = 4
 # Corrections are several times as large as the others, and must not crowd them out.
-_SPACING: dict[Role, int] = {"correction": 6, "defect": 3}
+_CORRECTION_SPACING = 6
 
 
 @dataclass(frozen=True)
 class Sample:
     role: Role
     data: bytes
+    batch: int = field(default=0, compare=False)
+    """Counts the product's learns. A photo that is given again is the same sample, and stays in its first batch."""
 
 
-def rank(*batches: Sequence[Sample], checks: int) -> list[Sample]:
-    """Order a product's samples so that eviction from the end leaves some of each role and batch."""
-
-    def in_turn(*lists: Sequence[Sample]) -> list[Sample]:
-        return list(dict.fromkeys(filter(None, chain(*zip_longest(*lists)))))
+def rank(samples: Iterable[Sample], checks: int) -> list[Sample]:
+    """Order a product's samples so that eviction from the end leaves some of each role, and as many of each batch."""
+    samples = list(dict.fromkeys(samples))
+    *older, newest = sorted({sample.batch for sample in samples}) or [0]
 
     def of_role(role: Role) -> list[Sample]:
-        return in_turn(*([sample for sample in batch if sample.role == role] for batch in batches))
+        return [sample for sample in samples if sample.role == role]
 
-    ranked = of_role("replay")
-    for index, check in enumerate(of_role("check")[:checks]):
+    def in_turn(held: Sequence[Sample]) -> list[Sample]:
+        # The first batch comes second: it is usually the largest, and many small updates must not push it out.
+        batches = ([sample for sample in held if sample.batch == batch] for batch in (newest, *older))
+        return list(filter(None, chain(*zip_longest(*batches))))
+
+    ranked = in_turn(of_role("replay"))
+    for index, check in enumerate(in_turn(of_role("check"))[:checks]):
         ranked.insert(1 + index * (_REPLAY_PER_CHECK + 1), check)
-    for role, spacing in _SPACING.items():
-        for index, sample in enumerate(of_role(role)[:MAX_CORRECTED]):
-            ranked.insert(2 + index * spacing, sample)
-    return ranked
+    for index, correction in enumerate(sorted(of_role("correction"), key=lambda each: -each.batch)[:MAX_CORRECTED]):
+        ranked.insert(2 + index * _CORRECTION_SPACING, correction)
+    return defects_first([*ranked, *of_role("defect")[:MAX_CORRECTED]])
+
+
+def defects_first(ranked: Sequence[Sample]) -> list[Sample]:
+    """Only the two samples that every product needs come before its confirmed defects."""
+    others = [sample for sample in ranked if sample.role != "defect"]
+    return [*others[:2], *(sample for sample in ranked if sample.role == "defect"), *others[2:]]
 
 
 def encode_defect(fingerprint: str, view: Pixels) -> Sample:

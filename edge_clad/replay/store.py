@@ -7,7 +7,7 @@ import numpy as np
 from edge_clad.imaging.files import Pixels
 from edge_clad.replay.budget import allot, replay_turns
 from edge_clad.replay.codecs import Codec, RawCodec, Recalled, plain_codec
-from edge_clad.replay.samples import Role, Sample, decode_defect, defect_fingerprint, encode_defect, rank
+from edge_clad.replay.samples import Role, Sample, decode_defect, defect_fingerprint, defects_first, encode_defect, rank
 from edge_clad.settings import Settings
 from edge_clad.work import ordered_map
 
@@ -67,20 +67,21 @@ class ReplayStore:
         threads: int = 1,
     ) -> "ReplayStore":
         """`views` come best first."""
-        new = [Sample("check", codec.encode(view)) for view in check_views[: self._settings.check_samples]]
-        new += [Sample("correction", RawCodec().encode(view)) for view in corrections]
+        held = self.samples.get(task, ())
+        batch = 1 + max((sample.batch for sample in held), default=0)
+        new = [Sample("check", codec.encode(view), batch) for view in check_views[: self._settings.check_samples]]
+        new += [Sample("correction", RawCodec().encode(view), batch) for view in corrections]
         size_bytes = 0
         for data in ordered_map(codec.encode, views if self._settings.replay_images else (), threads):
-            new.append(Sample("replay", data))
+            new.append(Sample("replay", data, batch))
             if (size_bytes := size_bytes + len(data)) > self._budget_bytes:
                 break
-        return self._with(task, new, self.samples.get(task, ()))
+        return self._with(task, [*held, *new])
 
-    def with_defects(self, task: str, views: Mapping[str, Pixels]) -> "ReplayStore":
-        """`views` are by fingerprint, oldest first."""
-        return self._with(
-            task, [*(encode_defect(*each) for each in reversed(list(views.items()))), *self.samples[task]]
-        )
+    def with_defects(self, task: str, views: Mapping[str, Pixels], scores: Mapping[str, float]) -> "ReplayStore":
+        """Both are by fingerprint. The faintest defects are kept longest, since a change is likeliest to lose them."""
+        held = [*self.samples[task], *(encode_defect(*each) for each in views.items())]
+        return self._with(task, sorted(held, key=lambda sample: scores.get(defect_fingerprint(sample) or "", 0)))
 
     def without(self, task: str, fingerprints: Collection[str], views: Collection[Pixels]) -> "ReplayStore":
         """Without these photos, in whatever role the task holds them."""
@@ -90,10 +91,26 @@ class ReplayStore:
 
     def within_budget(self) -> dict[str, list[Sample]]:
         """Raises `BudgetError` if the products cannot all have their minimum."""
-        sizes = {name: [len(sample.data) for sample in held] for name, held in self.samples.items()}
-        kept = allot(sizes, self._budget_bytes, self._settings)
-        return {name: list(held[: kept[name]]) for name, held in self.samples.items()}
+        ranked = {name: defects_first(held) for name, held in self.samples.items()}
+        sizes = {name: [len(sample.data) for sample in held] for name, held in ranked.items()}
+        urgent = {name: 2 + count for name in ranked if (count := len(self.of_role(name, "defect")))}
+        kept = allot(sizes, self._budget_bytes, self._settings, urgent)
+        return {name: held[: kept[name]] for name, held in ranked.items()}
 
-    def _with(self, task: str, *batches: Sequence[Sample]) -> "ReplayStore":
-        ranked = rank(*batches, checks=self._settings.check_samples)
+    def displaced(self, before: Samples) -> dict[str, list[Sample]]:
+        """Those of `before` that this store has replaced, as far as they fit in what it leaves of the budget."""
+        room_bytes = self._budget_bytes - sum(len(each.data) for held in self.within_budget().values() for each in held)
+        gone = []
+        for name, held in before.items():
+            still_held = set(self.samples.get(name, ()))
+            gone += [(place, name, sample) for place, sample in enumerate(held) if sample not in still_held]
+        kept: dict[str, list[Sample]] = {name: [] for name in before}
+        for _, name, sample in sorted(gone, key=lambda each: each[0]):
+            if len(sample.data) <= room_bytes:
+                kept[name].append(sample)
+                room_bytes -= len(sample.data)
+        return kept
+
+    def _with(self, task: str, samples: Sequence[Sample]) -> "ReplayStore":
+        ranked = rank(samples, self._settings.check_samples)
         return ReplayStore({**self.samples, task: ranked}, self._budget_bytes, self._settings)

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from edge_clad.errors import EdgeCladError, StorageError
 from edge_clad.replay.samples import Role, Sample
+from edge_clad.replay.store import Samples
 from edge_clad.settings import Frozen
-from edge_clad.storage.database import Reader, Writer, digest_of
+from edge_clad.storage.database import Writer, digest_of
 from edge_clad.storage.files import replacing
-from edge_clad.storage.manifest import Digest, Manifest
-from edge_clad.storage.migrations import FORMAT_VERSION, migrate
+from edge_clad.storage.manifest import Digest, Manifest, ReadBlob
+from edge_clad.storage.migrations import FORMAT_VERSION, migrate_bundle
 
 MAX_BUNDLE_BYTES = 2**30
 
@@ -22,21 +23,19 @@ MAX_BUNDLE_BYTES = 2**30
 class _Index(Frozen):
     format: int
     manifest: Manifest
-    samples: dict[str, list[tuple[Role, Digest]]]
+    samples: dict[str, list[tuple[Role, Digest, int]]]
 
 
-def write_bundle(stored: Reader, path: Path, with_replay: bool) -> None:
-    manifest = stored.manifest()
+def write_bundle(manifest: Manifest, read: ReadBlob, held: Samples, path: Path) -> None:
     manifest.require_models()
     with replacing(path) as file:
         with zipfile.ZipFile(file, "w") as archive:
-            held = stored.all_samples() if with_replay else {}
             blobs = {sample.data for each in held.values() for sample in each}
-            samples = {name: [(sample.role, digest_of(sample.data)) for sample in each] for name, each in held.items()}
+            samples = {name: [(s.role, digest_of(s.data), s.batch) for s in each] for name, each in held.items()}
             index = _Index(format=FORMAT_VERSION, manifest=manifest, samples=samples).model_dump_json().encode()
             archive.writestr("bundle.json", index)
             archive.writestr("bundle.sha256", digest_of(index))
-            for data in chain(map(stored.blob, sorted(manifest.blobs())), sorted(blobs)):
+            for data in chain(map(read, sorted(manifest.blobs())), sorted(blobs)):
                 archive.writestr(f"blobs/{digest_of(data)}", data)
         _require_size(file.tell(), path)
 
@@ -53,16 +52,16 @@ def read_bundle(path: Path, stored: Writer) -> tuple[Manifest, dict[str, list[Sa
         raw = json.loads(checked("bundle.json", archive.read("bundle.sha256").decode()))
         if raw["format"] > FORMAT_VERSION:
             raise StorageError(f"{path} has format {raw['format']}, from a newer release: upgrade edge-clad")
-        migrate(raw["manifest"], raw["format"])
+        migrate_bundle(raw)
         index = _Index.model_validate_json(json.dumps(raw))
         if not index.manifest.products:
             raise ValueError("it has no product")
         for digest in index.manifest.blobs():
             stored.add_blob(checked(f"blobs/{digest}", digest))
-        sample = cache(lambda role, digest: Sample(role, checked(f"blobs/{digest}", digest)))
+        blob = cache(lambda digest: checked(f"blobs/{digest}", digest))
         return index.manifest, {
-            product.name: [sample(*each) for each in index.samples.get(product.name, [])]
-            for product in index.manifest.products
+            name: [Sample(role, blob(digest), batch) for role, digest, batch in index.samples.get(name, [])]
+            for name in index.manifest.names
         }
 
 

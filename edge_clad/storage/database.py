@@ -3,28 +3,30 @@
 import hashlib
 import json
 import sqlite3
+import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Literal
 
-from edge_clad.errors import BusyError, EdgeCladError, StorageError
-from edge_clad.replay.samples import Sample
+from edge_clad.errors import BusyError, ConflictError, EdgeCladError, StorageError
+from edge_clad.replay.samples import Sample, rank
 from edge_clad.replay.store import ReplayStore, Samples
+from edge_clad.results import Change
 from edge_clad.settings import Frozen
 from edge_clad.storage.manifest import Digest, Manifest
-from edge_clad.storage.migrations import FORMAT_VERSION, migrate
+from edge_clad.storage.migrations import FORMAT_VERSION, migrate, sample_table, upgrade_statements
 
 FILE_NAME = "station.db"
+_UNNAMED_CHANGE = "Changed the station"
 _WAIT_S = 10
 
-_COLUMNS = "product, rank, role, crc32, data"
-_SCHEMA = (
-    "CREATE TABLE manifest (slot TEXT PRIMARY KEY, json BLOB NOT NULL, crc32 INTEGER NOT NULL)",
-    "CREATE TABLE blobs (sha256 TEXT PRIMARY KEY, data BLOB NOT NULL)",
-    """CREATE TABLE samples (product TEXT NOT NULL, rank INTEGER NOT NULL, role TEXT NOT NULL,
-       crc32 INTEGER NOT NULL, data BLOB NOT NULL, PRIMARY KEY (product, rank))""",
-)
+# A finished change waits this long for readers to end. Ours hold the file for moments, but a backup may not.
+_COMMIT_WAIT_S = 3600
+
+_COLUMNS = "product, rank, role, crc32, data, batch"
+_SampleTable = Literal["samples", "displaced"]
 
 
 def digest_of(data: bytes) -> Digest:
@@ -35,6 +37,7 @@ class _Undo(Frozen):
     manifest: Manifest
     added: dict[str, set[int]]
     """The CRC-32 of each sample that the change brought, by product."""
+    summary: str = _UNNAMED_CHANGE
 
 
 class Reader:
@@ -60,6 +63,11 @@ class Reader:
     def can_roll_back(self) -> bool:
         return self._slot("previous") is not None
 
+    def last_change(self) -> Change | None:
+        if (previous := self._slot("previous")) is None:
+            return None
+        return Change(digest_of(previous + (self._slot("current") or b""))[:12], self._undo(previous).summary)
+
     def blob(self, digest: Digest) -> bytes:
         row = self._sql("SELECT data FROM blobs WHERE sha256 = ?", (digest,)).fetchone()
         if not row or not isinstance(row[0], bytes) or digest_of(row[0]) != digest:
@@ -69,32 +77,41 @@ class Reader:
     def blob_sizes(self) -> dict[Digest, int]:
         return dict(self._sql("SELECT sha256, length(data) FROM blobs")) if self._version else {}
 
-    def samples(self, product: str) -> list[Sample]:
+    def samples(self, product: str, table: _SampleTable = "samples") -> list[Sample]:
         """In rank order. A damaged sample is left out: the others serve as well."""
-        rows = self._sql("SELECT role, data, crc32 FROM samples WHERE product = ? ORDER BY rank", (product,))
-        return [
-            Sample(role, data) for role, data, crc32 in rows if isinstance(data, bytes) and zlib.crc32(data) == crc32
-        ]
+        query = f"SELECT role, data, batch, crc32 FROM {self._table(table)} WHERE product = ? ORDER BY rank"
+        rows = self._sql(query, (product,))
+        return [Sample(*row[:3]) for row in rows if isinstance(row[1], bytes) and zlib.crc32(row[1]) == row[3]]
 
     def all_samples(self) -> dict[str, list[Sample]]:
-        """Oldest product first."""
-        return {product.name: self.samples(product.name) for product in self.manifest().products}
+        """Oldest product first. Empty if the list of products is damaged."""
+        return {name: self.samples(name) for name in self.manifest().names} if self._slot("current") else {}
 
     def sample_sizes(self) -> dict[str, list[int]]:
         sizes: dict[str, list[int]] = {}
-        if self._version:
-            for product, size in self._sql("SELECT product, length(data) FROM samples ORDER BY product, rank"):
-                sizes.setdefault(product, []).append(size)
+        query = f"SELECT product, length(data) FROM {self._table('samples')} ORDER BY product, rank"
+        for product, size in self._sql(query):
+            sizes.setdefault(product, []).append(size)
         return sizes
+
+    def displaced_bytes(self) -> int:
+        return int(self._sql(f"SELECT total(length(data)) FROM {self._table('displaced')}").fetchone()[0])
 
     def check_structure(self) -> None:
         if self._sql("PRAGMA quick_check").fetchone() != ("ok",):
             raise self._damaged("SQLite's own structure")
 
+    def _table(self, name: _SampleTable) -> str:
+        return sample_table(name, self._version)
+
     def _slot(self, name: str) -> bytes | None:
         """None if it is empty or damaged."""
         row = self._version and self._sql("SELECT json, crc32 FROM manifest WHERE slot = ?", (name,)).fetchone()
         return row[0] if row and isinstance(row[0], bytes) and zlib.crc32(row[0]) == row[1] else None
+
+    def _undo(self, text: bytes) -> _Undo:
+        migrate((raw := json.loads(text))["manifest"], self._version)
+        return _Undo.model_validate_json(json.dumps(raw))
 
     def _damaged(self, part: str) -> StorageError:
         return StorageError(
@@ -116,7 +133,9 @@ class Writer(Reader):
     def blob(self, digest: Digest) -> bytes:
         return self._new_blobs.get(digest) or super().blob(digest)
 
-    def save(self, manifest: Manifest, samples: Samples | None = None, undoable: bool = True) -> None:
+    def save(
+        self, manifest: Manifest, samples: Samples | None = None, summary: str = _UNNAMED_CHANGE, undoable: bool = True
+    ) -> None:
         """Store the manifest, replace the given products' samples, and evict down to the budget.
 
         Every change passes through here, which is why the budget holds after each one.
@@ -124,14 +143,19 @@ class Writer(Reader):
         before = None
         with suppress(StorageError):  # A damaged station can be replaced, though not gone back to.
             before = self.manifest() if undoable else None
-        for statement in () if self._version else _SCHEMA:
+        had = self.all_samples()
+        for statement in upgrade_statements(self._version):
             self._sql(statement)
-        self._sql(f"PRAGMA user_version = {FORMAT_VERSION}")
         self._version = FORMAT_VERSION
 
-        wanted = {name: samples[name] if samples and name in samples else self.samples(name) for name in manifest.names}
-        kept = ReplayStore(wanted, manifest.budget_bytes, manifest.settings).within_budget()
-        added = {name: self._write_samples(name, kept.get(name, [])) for name in kept | self.sample_sizes()}
+        given = {**had, **(samples or {})}
+        store = ReplayStore(
+            {name: given.get(name, ()) for name in manifest.names}, manifest.budget_bytes, manifest.settings
+        )
+        kept = store.within_budget()
+        self._write_samples("samples", kept)
+        self._write_samples("displaced", store.displaced(had) if before else {})
+        added = {name: {zlib.crc32(new.data) for new in set(kept[name]).difference(had.get(name, ()))} for name in kept}
 
         for digest in self.blob_sizes().keys() - manifest.blobs() - (before.blobs() if before else set()):
             self._sql("DELETE FROM blobs WHERE sha256 = ?", (digest,))
@@ -140,35 +164,37 @@ class Writer(Reader):
             if not self._sql("SELECT 1 FROM blobs WHERE sha256 = ? AND data = ?", row).fetchone():
                 self._sql("REPLACE INTO blobs VALUES (?, ?)", row)  # It is new, or was damaged.
         self._sql("DELETE FROM manifest")
-        slots = {"current": manifest, "previous": before and _Undo(manifest=before, added=added)}
+        slots = {"current": manifest, "previous": before and _Undo(manifest=before, added=added, summary=summary)}
         for slot, content in slots.items():
             if text := content and content.model_dump_json().encode():
                 self._sql("INSERT INTO manifest VALUES (?, ?, ?)", (slot, text, zlib.crc32(text)))
 
-    def roll_back(self) -> None:
+    def roll_back(self, expected_id: str | None = None) -> Change:
         """Back to the manifest before the last `save`, without the samples that it brought."""
-        if (text := self._slot("previous")) is None:
-            raise EdgeCladError("there is nothing to roll back: only the last change can be, and never a `forget`")
-        migrate((raw := json.loads(text))["manifest"], self._version)
-        undo = _Undo.model_validate_json(json.dumps(raw))
+        if not ((change := self.last_change()) and (text := self._slot("previous"))):
+            error = ConflictError if expected_id else EdgeCladError
+            raise error("there is nothing to roll back: only the last change can be, and never a `forget`")
+        if expected_id not in (None, change.id):
+            raise ConflictError(f"nothing was undone, since another change has been made meanwhile: {change.summary}")
+        undo = self._undo(text)
         for digest in undo.manifest.inspection_blobs():
             self.blob(digest)
-        samples = {
-            product: [sample for sample in self.samples(product) if zlib.crc32(sample.data) not in added]
-            for product, added in undo.added.items()
-        }
+        samples = {}
+        for name in undo.manifest.names:
+            stayed = [each for each in self.samples(name) if zlib.crc32(each.data) not in undo.added.get(name, ())]
+            samples[name] = rank([*stayed, *self.samples(name, "displaced")], undo.manifest.settings.check_samples)
         self.save(undo.manifest, samples, undoable=False)
+        return change
 
-    def _write_samples(self, product: str, ranked: Sequence[Sample]) -> set[int]:
-        """Only the rows that differ. Returns the CRC-32 of the samples that are new, or have a new role."""
-        had = set(self._sql("SELECT rank, role, crc32 FROM samples WHERE product = ?", (product,)))
-        rows = [(rank, sample.role, zlib.crc32(sample.data)) for rank, sample in enumerate(ranked)]
-        self._sql("DELETE FROM samples WHERE product = ? AND rank >= ?", (product, len(rows)))
-        for row, sample in zip(rows, ranked, strict=True):
-            values = (product, *row, sample.data)
-            if not self._sql(f"SELECT 1 FROM samples WHERE ({_COLUMNS}) = (?, ?, ?, ?, ?)", values).fetchone():
-                self._sql(f"REPLACE INTO samples ({_COLUMNS}) VALUES (?, ?, ?, ?, ?)", values)
-        return {crc32 for _, crc32 in {row[1:] for row in rows} - {row[1:] for row in had}}
+    def _write_samples(self, table: _SampleTable, samples: Samples) -> None:
+        """Only the rows that differ, to spare the card."""
+        for (product,) in self._sql(f"SELECT DISTINCT product FROM {table}").fetchall():
+            self._sql(f"DELETE FROM {table} WHERE product = ? AND rank >= ?", (product, len(samples.get(product, ()))))
+        for product, ranked in samples.items():
+            for place, sample in enumerate(ranked):
+                row = (product, place, sample.role, zlib.crc32(sample.data), sample.data, sample.batch)
+                if not self._sql(f"SELECT 1 FROM {table} WHERE ({_COLUMNS}) = (?, ?, ?, ?, ?, ?)", row).fetchone():
+                    self._sql(f"REPLACE INTO {table} ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)", row)
 
 
 @contextmanager
@@ -186,7 +212,12 @@ def reading(home: Path, waits: bool = True) -> Iterator[Reader]:
 def read_blob(home: Path, digest: Digest) -> bytes:
     """In a transaction of its own, so that whoever works slowly with the blob keeps no change waiting."""
     with reading(home) as stored:
-        return stored.blob(digest)
+        try:
+            return stored.blob(digest)
+        except StorageError:
+            if digest in stored.manifest().blobs():
+                raise
+            raise BusyError(f"{home / FILE_NAME} was changed while its models were read: try again") from None
 
 
 @contextmanager
@@ -200,8 +231,20 @@ def writing(home: Path) -> Iterator[Writer]:
                 connection.execute("PRAGMA auto_vacuum = FULL")
             # A rollback journal, not WAL: a read-only station opens, and no log keeps forgotten pixels.
             connection.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA; BEGIN IMMEDIATE")
+            connection.execute("PRAGMA busy_timeout = 100")  # From here on only `_commit` has to wait.
             yield Writer(connection, path)
+            _commit(connection)
+
+
+def _commit(connection: sqlite3.Connection) -> None:
+    """In short tries, between which Ctrl-C is heard."""
+    deadline = time.monotonic() + _COMMIT_WAIT_S
+    while connection.in_transaction:
+        try:
             connection.execute("COMMIT")
+        except sqlite3.OperationalError as error:
+            if "locked" not in str(error) or time.monotonic() > deadline:
+                raise
 
 
 def _connect(uri: str, wait_s: float) -> closing[sqlite3.Connection]:

@@ -1,6 +1,7 @@
 """Everything about a station but its bulk: models stand here as the SHA-256 of their blobs."""
 
 from collections.abc import Callable, Iterable
+from typing import Literal
 
 from pydantic import ConfigDict, Field, PositiveFloat
 
@@ -9,6 +10,8 @@ from edge_clad.settings import DEFAULT_BUDGET_BYTES, Frozen, Settings
 
 Digest = str
 ReadBlob = Callable[[Digest], bytes]
+Tile = tuple[int, int, int]
+"""A photo's height and width, and the number of one of its tiles."""
 
 DEFAULT_FALSE_REJECTS = 0.01
 UNTRAINED: Digest = ""
@@ -25,10 +28,22 @@ class Cluster(Frozen):
     radius: float
 
 
+class Defect(Frozen):
+    """What is known of a confirmed defect, beside its score."""
+
+    name: str
+    tile: Tile | None = None
+    """Which one its sample shows, if the product is tiled."""
+
+
 class Product(Frozen):
     name: str
     photos: int = 0
     tiles: int
+    depth_bits: Literal[12, 16] | None = None
+    """How many bits of its 16-bit files are in use. None until it has been learned from such files."""
+    trained: Digest | None = None
+    """The fingerprints of the photos that it was trained on, one a line. None if there is no record."""
     clusters: tuple[Cluster, ...] = ()
 
     network: Digest = UNTRAINED
@@ -44,6 +59,7 @@ class Product(Frozen):
     fixed_threshold: float | None = None
     defect_scores: dict[str, float] = Field(default_factory=dict)
     """Of confirmed defects, by fingerprint."""
+    defects: dict[str, Defect] = Field(default_factory=dict)
     ignore: Digest | None = None
     """A PNG, white where the frame is not inspected."""
     reference_score: float | None = None
@@ -109,7 +125,13 @@ class Manifest(Frozen):
     def blobs(self) -> set[Digest]:
         if not (models := self.models):
             return set()
-        spare = (models.float_encoder, models.network, models.checkpoint, models.restorer)
+        spare = (
+            models.float_encoder,
+            models.network,
+            models.checkpoint,
+            models.restorer,
+            *(each.trained for each in self.products),
+        )
         return self.inspection_blobs() | {digest for digest in spare if digest}
 
     def describe(self, digest: Digest) -> str:

@@ -5,6 +5,7 @@ import pytest
 from edge_clad import ImageError
 from edge_clad.imaging.drawn import DEFECTS
 from edge_clad.runtime.graphs import Network
+from edge_clad.storage.database import writing
 from tests.drawn import part, photos, unseen
 
 PRODUCTS = [(0, "gear"), (1, "board")]
@@ -91,3 +92,14 @@ def test_a_result_names_its_reason_its_one_part_and_its_model(station):
     station.set(task="gear", threshold=3)
     result = station.inspect(unseen(0), serial="S-1")
     assert result.serial == "S-1" and model != result.model == station.status().task("gear").model
+
+
+def test_no_look_alike_variant_is_left_unread(station):
+    """Four variants that the descriptor ranks first, and that all score the part far higher."""
+    with writing(station.home) as stored:
+        gear = stored.manifest().product("gear")
+        variants = [gear.model_copy(update={"name": name, "typical_score": gear.typical_score / 3}) for name in "abcd"]
+        stored.save(stored.manifest().model_copy(update={"products": (*variants, gear)}))
+    for task in (None, "gear"):
+        result = station.inspect(unseen(0), task)
+        assert (result.verdict, result.recognised) == ("good", "gear")

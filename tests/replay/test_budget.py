@@ -1,3 +1,5 @@
+from collections import Counter
+from types import SimpleNamespace
 from typing import get_args
 
 import pytest
@@ -8,6 +10,7 @@ from edge_clad import BudgetError
 from edge_clad.replay import budget
 from edge_clad.replay.budget import replay_turns
 from edge_clad.replay.samples import Sample, rank
+from edge_clad.replay.store import ReplayStore
 from edge_clad.settings import Settings, Shares
 
 products = st.dictionaries(st.text(max_size=2), st.lists(st.integers(1, 100), min_size=2, max_size=30), max_size=5)
@@ -71,10 +74,31 @@ def test_the_budget_holds_and_is_used(sizes, spare, shares):
 
 
 def test_the_front_of_a_ranking_has_both_roles_and_both_batches():
-    def batch(name):
-        return [Sample(role, f"{name}{role[0]}{n}".encode()) for role in ("replay", "check") for n in range(5)]
+    def batch(name, number):
+        return [Sample(role, f"{name}{role[0]}{n}".encode(), number) for role in ("replay", "check") for n in range(5)]
 
-    ranked = rank(batch("new-"), batch("old-"), batch("old-"), checks=12)
+    ranked = rank(batch("old-", 1) + batch("new-", 2) + batch("old-", 3), checks=12)
     expected = "new-r0 new-c0 old-r0 new-r1 old-r1 new-r2 old-c0"
     assert [sample.data.decode() for sample in ranked[:7]] == expected.split()
     assert len(ranked) == 20
+
+
+def held_after(updates, photos_each):
+    """The batches of what a store of 40 samples holds."""
+    store, numbers = ReplayStore({}, 40, Settings(check_samples=0)), iter(range(10**6))
+    codec = SimpleNamespace(encode=lambda view: bytes([next(numbers) % 256]))
+    for count in [30] + [photos_each] * updates:
+        store = store.with_batch("gear", [None] * count, (), (), codec)
+        store = ReplayStore(store.within_budget(), 40, Settings(check_samples=0))
+    return Counter(sample.batch for sample in store.samples["gear"])
+
+
+def test_updates_leave_every_batch_the_same_share():
+    assert held_after(7, 20) == dict.fromkeys(range(1, 9), 5)
+    assert held_after(60, 1).keys() >= {1, 61}
+
+
+def test_confirmed_defects_are_evicted_last_whatever_the_shares():
+    replay, defects = ([Sample(role, bytes([n] * 10)) for n in range(8)] for role in ("replay", "defect"))
+    kept = ReplayStore({"a": replay + defects, "b": replay}, 130, Settings()).within_budget()
+    assert kept == {"a": replay[:2] + defects, "b": replay[:3]}

@@ -32,6 +32,12 @@ def given(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(autouse=True)
+def no_history(monkeypatch):
+    """It is written after the commit, to a file of its own."""
+    monkeypatch.setattr("edge_clad.records.changes.follow_change", lambda *_: None)
+
+
 @pytest.fixture
 def fresh(given, tmp_path):
     def copy(source=given / "old", name="home"):
@@ -93,7 +99,7 @@ def test_a_real_learn_writes_nothing_until_it_is_done_and_a_full_disk_costs_noth
 
 def test_200_kills_at_random_times(fresh, given):
     context, rng, outcomes = multiprocessing.get_context("forkserver"), np.random.default_rng(0), Counter()
-    context.set_forkserver_preload(["edge_clad.station", "edge_clad.learning.calibrate", "edge_clad.storage.log"])
+    context.set_forkserver_preload(["edge_clad.station", "edge_clad.learning.adjustments", "edge_clad.records.changes"])
 
     def run(name, seconds):
         home, (ours, theirs) = fresh(), context.Pipe()
@@ -134,6 +140,7 @@ def test_a_commit_is_synced_in_the_order_that_outlasts_a_power_cut(toy, tmp_path
     calls = re.findall(
         rf"(write|sync|unlink)\w*\(.*?{re.escape(str(toy.home))}/?([\w.-]*)", (tmp_path / "calls").read_text()
     )
+    calls = itertools.takewhile(lambda call: not call[1].startswith("history"), calls)
     journal = f"{FILE_NAME}-journal"
     assert [call for call, _ in itertools.groupby(calls)][-6:] == [
         ("write", journal),

@@ -1,7 +1,11 @@
+import pkgutil
 import sqlite3
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -43,8 +47,7 @@ def test_forget_leaves_none_of_the_pixels_in_the_file(station):
         pieces = [sample.data[100:132] for sample in stored.samples("gear")]
     assert any(piece in (station.home / FILE_NAME).read_bytes() for piece in pieces)
     station.forget("gear")
-    assert [path.name for path in station.home.iterdir()] == [FILE_NAME]
-    content = (station.home / FILE_NAME).read_bytes()
+    content = b"".join(path.read_bytes() for path in station.home.iterdir())
     assert not any(piece in content for piece in pieces)
 
 
@@ -106,3 +109,25 @@ def test_a_kill_in_the_middle_of_saving_leaves_the_old_station(tiny, tmp_path):
     assert (tiny.home / FILE_NAME).read_bytes() != content
     reopened = Station.open(tiny.home)
     assert (reopened.status(), reopened.inspect(unseen(0)).score) == (status, score)
+
+
+def test_a_finished_change_outwaits_a_slow_reader(toy, monkeypatch):
+    monkeypatch.setattr(database, "_WAIT_S", 0.01)
+    tries = threading.Semaphore(0)
+    monkeypatch.setattr(database, "time", SimpleNamespace(monotonic=lambda: tries.release() or 0))
+    with ThreadPoolExecutor(1) as pool:
+        with reading(toy.home):
+            change = pool.submit(toy.set, budget="2MB")
+            assert all(tries.acquire(timeout=60) for _ in range(3)) and not change.done()
+        change.result()
+    assert toy.status().replay.budget_bytes == 2_000_000
+
+
+@pytest.mark.parametrize("slow", ["inference.live.open_engine", "storage.bundle.replacing"])
+def test_loading_a_provider_or_exporting_keeps_no_change_waiting(toy, tmp_path, monkeypatch, slow):
+    real = pkgutil.resolve_name(f"edge_clad.{slow}")
+    monkeypatch.setattr(database, "_COMMIT_WAIT_S", 0)
+    monkeypatch.setattr(f"edge_clad.{slow}", lambda *given: Station.open().set(budget="2MB") or real(*given))
+    toy.prove()
+    toy.export(tmp_path / "bundle")
+    assert toy.status().replay.budget_bytes == 2_000_000

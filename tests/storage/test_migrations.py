@@ -30,3 +30,13 @@ def test_a_released_station_opens_whole_and_goes_on_learning(name, tmp_path):
     assert codec.decode(samples[0].data).mean() == pytest.approx(sample_mean, abs=0.05)
     station.learn("board", photos(1, 5))
     assert [task.name for task in station.status().tasks] == ["gear", "board"]
+
+
+def test_a_released_stations_last_change_can_still_be_undone(tmp_path):
+    station = unpacked("station-2-features", tmp_path / "home")
+    with reading(station.home) as stored:
+        settings, samples = stored.manifest().settings, stored.samples("gear")
+    station.rollback(station.status(prove=False).last_change.id)
+    with reading(station.home) as stored:
+        assert stored.manifest().settings == settings and set(stored.samples("gear")) <= set(samples)
+    assert station.inspect(unseen(0)).task == "gear"

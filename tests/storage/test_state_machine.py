@@ -72,7 +72,8 @@ class Store(RuleBasedStateMachine):
         with reading(self.station.home) as stored:
             manifest, samples, blobs = stored.manifest(), stored.all_samples(), stored.blob_sizes()
             assert stored.sample_sizes().keys() <= samples.keys()
-        sizes = [len(sample.data) for each in samples.values() for sample in each]
+            undo_bytes = stored.displaced_bytes()
+        sizes = [undo_bytes] + [len(sample.data) for each in samples.values() for sample in each]
         assert sum(sizes) <= manifest.budget_bytes
         overhead = 0.01 * sum(blobs.values()) + 4096 * (len(sizes) + len(blobs)) + 2 * len(manifest.model_dump_json())
         assert (self.station.home / FILE_NAME).stat().st_size <= sum(sizes) + sum(blobs.values()) + overhead + 2**16

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from edge_clad.errors import ImageError
-from edge_clad.imaging.files import _file_bytes, decode_file
+from edge_clad.imaging.files import decode_file, file_bytes
 from edge_clad.imaging.folders import foreign_format, has_twin, is_foreign_name, is_image_name
 from edge_clad.imaging.pages import split_pages
 from edge_clad.line.sources.frames import Frame
@@ -180,7 +180,7 @@ def _read(path: str) -> tuple[bytes, str | None]:
         return b"", foreign_format(path)
     data = b""
     try:
-        data = _file_bytes(path)
+        data = file_bytes(path)
         for _, page in split_pages(path, data):
             decode_file(page)
     except ImageError as error:

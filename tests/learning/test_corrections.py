@@ -3,14 +3,20 @@ import numpy as np
 import pytest
 
 from edge_clad import EdgeCladError
+from edge_clad.learning.calibrate import _Calibrator
 from edge_clad.storage.database import reading
-from tests.drawn import photos, save, unseen
+from tests.drawn import corner_mask, labelled, photos, save, unseen
 
 
 def stamped(seed):
     """With a faint ring that the photos of good parts did not have."""
     image = photos(0, 1, start=seed)[0]
     return cv2.addWeighted(image, 0.88, cv2.circle(image.copy(), (256, 420), 12, (40, 60, 160), 4), 0.12, 0)
+
+
+def gear(station):
+    with reading(station.home) as stored:
+        return stored.manifest().product("gear")
 
 
 def roles(station):
@@ -99,3 +105,54 @@ def test_a_folders_good_photos_are_never_taken_for_its_defects(tiny, tmp_path):
     save(tmp_path / "shift/rejects/0.png", unseen(0, "stain"))
     with pytest.raises(EdgeCladError, match="shows defective parts"):
         tiny.correct("gear", tmp_path / "shift", "defect")
+
+
+def test_a_confirmed_defect_lowers_a_threshold_set_by_hand_and_keeps_it_from_rising(station, tmp_path):
+    station.set(task="gear", threshold=50)
+    (result,) = station.correct("gear", save(tmp_path / "rejects/7.png", unseen(0, "stain")), "defect")
+    assert (result.verdict, result.threshold) == ("defect", pytest.approx(0.97 * result.score))
+    with pytest.raises(EdgeCladError, match=r"would pass .*: rejects/7\.png"):
+        station.set(task="gear", threshold=50)
+    station.set(task="gear", threshold="auto")
+    assert station.status().task("gear").expected_false_rejects == pytest.approx(0.01, rel=0.01)
+
+
+def test_a_mask_cannot_hide_a_confirmed_defect_and_its_score_follows_the_mask(station):
+    serial = labelled(0, 700, "S-4711")
+    station.correct("gear", serial, "defect")
+    before = station.status()
+    with pytest.raises(EdgeCladError, match="confirmed defect of 'gear' would pass"):
+        station.set(task="gear", ignore=corner_mask())
+    assert station.status() == before
+
+    unmasked = gear(station)
+    station.set(task="gear", ignore=np.pad(np.ones((512, 420), np.uint8), ((0, 0), (92, 0))))
+    assert [*gear(station).defect_scores.values()] == [pytest.approx(station.inspect(serial).score, rel=0.05)]
+    assert max(gear(station).good_scores.values()) < 0.95 * max(unmasked.good_scores.values())
+    station.set(task="gear", ignore=False)
+    assert gear(station).good_scores == pytest.approx(unmasked.good_scores)
+
+
+def test_a_mask_cannot_hide_a_confirmed_defect_of_a_tiled_product(tiny):
+    tiny.learn("tray", photos(1, 5), tiles=2)
+    tiny.set(task="tray", threshold=0.5)
+    tiny.correct("tray", unseen(1, "stain"), "defect")
+    corners, refused = [np.rot90(corner_mask(), turns) for turns in range(4)], 0
+    for watched in corners:
+        try:
+            tiny.set(task="tray", roi=watched)
+        except EdgeCladError as error:
+            refused += "would pass" in str(error)
+    assert refused == 3  # The defect's tile lies in one corner.
+
+
+def test_training_that_would_lose_a_confirmed_defect_is_refused_unless_it_retracts_it(tiny, monkeypatch):
+    tiny.set(task="gear", threshold=0.5)
+    tiny.correct("gear", unseen(0, "stain"), "defect")
+    before, rescaled = tiny.status(), _Calibrator._rescaled
+    monkeypatch.setattr(_Calibrator, "_rescaled", lambda self, old, new, rise: rescaled(self, old, new, 9 * rise))
+    with pytest.raises(EdgeCladError, match="photo 1, confirmed on"):
+        tiny.correct("gear", unseen(0), "good")
+    assert tiny.status() == before
+    tiny.correct("gear", unseen(0, "stain"), "good")
+    assert tiny.status().task("gear").confirmed_defects == 0

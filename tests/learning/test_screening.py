@@ -1,0 +1,111 @@
+"""What a station makes of new photos is tested without the training that would follow."""
+
+import numpy as np
+import pytest
+
+from edge_clad import EdgeCladError, Station
+from edge_clad.learning.draft import Draft
+from edge_clad.learning.prepare import prepare
+from edge_clad.storage.database import reading, writing
+from edge_clad.teaching import with_product
+from edge_clad.work import Workers, silent
+from tests.drawn import TINY, photos, save, save_all, unseen
+
+GOOD = photos(0, 17, start=100)
+
+
+def prepared(station, task, images):
+    with writing(station.home) as stored:
+        draft = Draft(stored, with_product(stored.manifest(), task, None))
+        return prepare(draft, task, images, "", Workers(1, silent))
+
+
+def left_out(station, images, task="gear"):
+    """By their place among the images, from 1."""
+    return {int(name.split()[1]): reason for name, reason in prepared(station, task, images).left_out.items()}
+
+
+def empty(seed):
+    return (unseen(0)[:20, :20].mean((0, 1)) + np.random.default_rng(seed).normal(0, 3, (512, 512, 3))).astype("u1")
+
+
+def half_visible():
+    return np.hstack([unseen(0)[:, 256:], empty(0)[:, 256:]])
+
+
+def in_new_light(images):
+    return [(image * (0.45, 0.6, 1.0)).astype(np.uint8) for image in images]
+
+
+@pytest.mark.parametrize("preset", ["fast", "paper"])
+def test_photos_that_stand_out_of_a_first_batch_are_named_and_left_out(tmp_path, preset):
+    save_all(tmp_path / "gear", photos(0, 20))
+    strays = [save(tmp_path / "gear/dark.png", unseen(0) // 8), save(tmp_path / "gear/other.png", unseen(1))]
+    settings = TINY | {"blocks": [[3, 4], [5, 6]]}
+    lesson = Station.open().learn("gear", tmp_path / "gear", preset=preset, settings=settings)
+    assert (lesson.left_out, lesson.photos_used) == (tuple(map(str, strays)), 20)
+
+
+def test_a_second_variant_in_a_first_batch_stays_and_a_known_product_does_not(station):
+    assert left_out(station, photos(2, 14) + photos(4, 4), "new") == {}
+    assert left_out(station, photos(2, 14) + photos(1, 4), "new") == dict.fromkeys(range(15, 19), "it shows 'board'")
+
+
+@pytest.mark.parametrize("odd", [half_visible(), unseen(0, "stain"), unseen(1), unseen(0) // 8])
+def test_one_odd_photo_is_left_out_of_the_smallest_update(station, odd):
+    assert left_out(station, [*GOOD[:3], odd]).keys() == {4}
+
+
+@pytest.mark.parametrize("task", ["gear", "new"])
+def test_empty_scenes_do_not_vouch_for_each_other(station, task):
+    assert left_out(station, [*GOOD, *map(empty, range(3))], task).keys() == {18, 19, 20}
+
+
+@pytest.mark.parametrize(
+    ("images", "words"),
+    [
+        (photos(1, 6, start=100), "show 'board'"),
+        ([half_visible()], "leaving out 1: photo 1"),
+        ([*map(empty, range(6))], "no part like those learned"),
+    ],
+)
+def test_an_update_with_nothing_of_the_product_is_refused(station, images, words):
+    before = station.status(prove=False)
+    with pytest.raises(EdgeCladError, match=words):
+        station.learn("gear", images)
+    assert station.status(prove=False) == before
+
+
+@pytest.mark.parametrize(("old", "new"), [(0, 1), (0, 3), (0, 10), (8, 8)])
+def test_a_batch_in_new_light_is_learned(station, old, new):
+    assert station.inspect(in_new_light(GOOD[:1])[0], "gear").verdict != "good"
+    assert left_out(station, GOOD[:old] + in_new_light(GOOD[old : old + new])) == {}
+
+
+@pytest.mark.parametrize("name", ["Gear", " gear ", "\N{FULLWIDTH LATIN SMALL LETTER G}ear"])
+def test_a_name_cannot_have_a_twin(tiny, name):
+    with pytest.raises(EdgeCladError, match="knows 'gear'"):
+        tiny.learn(name, photos(0, 5))
+
+
+def test_a_grown_folder_never_sets_the_threshold_on_photos_that_were_trained_on(tiny):
+    def split_of(station):
+        with reading(station.home) as stored:
+            product = stored.manifest().product("gear")
+            return set(stored.blob(product.trained).decode().split()), set(product.good_scores)
+
+    trained, check = split_of(tiny)
+    lesson = tiny.learn("gear", photos(0, 20))
+    more_trained, more_check = split_of(tiny)
+    assert trained < more_trained and check < more_check and not more_trained & more_check
+    assert (lesson.task.photos, len(more_trained | more_check)) == (20, 20)
+    assert lesson.threshold_before not in (None, lesson.task.threshold)
+
+
+def test_nor_for_a_product_that_was_stored_with_no_record_of_them(tiny):
+    with writing(tiny.home) as stored:
+        product = stored.manifest().product("gear")
+        trained = set(stored.blob(product.trained).decode().split())
+        stored.save(stored.manifest().with_products([product.model_copy(update={"trained": None})]))
+    check = {photo.fingerprint for photo in prepared(tiny, "gear", photos(0, 40)).check}
+    assert check > product.good_scores.keys() and not check & trained
