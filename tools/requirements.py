@@ -5,6 +5,7 @@ an OpenCV without GStreamer over the vendor's.
 """
 
 import sys
+from importlib import import_module
 from importlib.metadata import requires, version
 from importlib.util import find_spec
 
@@ -18,7 +19,12 @@ def is_the_systems(module):
     return bool(spec and spec.origin and not spec.origin.startswith(sys.prefix))
 
 
-kept = [name for name, module in MODULES.items() if is_the_systems(module)]
+def is_too_old(module):
+    """Before 4.7, as in Debian 12, OpenCV cannot keep FFmpeg's threads from holding a network camera's frames back."""
+    return module == "cv2" and not hasattr(import_module(module), "CAP_PROP_N_THREADS")
+
+
+kept = [name for name, module in MODULES.items() if is_the_systems(module) and not is_too_old(module)]
 for name in kept:
     print(f"Keeping the system's {name}", file=sys.stderr)
 for requirement in map(Requirement, requires("edge-clad")):

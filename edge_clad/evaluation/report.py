@@ -20,8 +20,8 @@ _PICTURE_PX = 384
 _CURVE_POINTS = 200
 _BOUNDS = (
     "A false reject is a good part that did not pass. A missed defect is a bad part that passed. “At most” is the "
-    "highest true rate that these counts leave possible, with 95% confidence, provided that each photo shows another "
-    "part, that the parts are typical of the line, and that the station has not learned from them."
+    "highest true rate that these counts leave possible, with 95% confidence, provided that no two photos show the "
+    "same part, that the parts are typical of the line, and that the station has not learned from them."
 )
 
 
@@ -69,8 +69,9 @@ def _product(task: str, evaluation: Evaluation, inspect: Callable[[str], Inspect
             folder = os.path.commonpath([os.path.dirname(each.path) for each in photos])
             # The clearest mistakes come first.
             wrong.sort(key=lambda each: each.score, reverse=not is_bad)
-            pictures = (_picture(each, inspect(each.path), folder) for each in wrong)
-            yield section(f"{task}: {title} ({len(wrong)})", columns(*pictures))
+            pictures = [_picture(each, inspect(each.path), folder) for each in wrong]
+            pairs = (columns(*pictures[at : at + 2]) for at in range(0, len(pictures), 2))
+            yield section(f"{task}: {title} ({len(wrong)})", *pairs)
 
 
 def _curves(photos: Sequence[JudgedPhoto], threshold: float) -> Markup:

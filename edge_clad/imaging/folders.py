@@ -84,9 +84,11 @@ def photos_of(sources: Source | Iterable[Source], are_good: bool = True) -> list
 def _photos_in(folder: Path, are_good: bool) -> list[Path]:
     if are_good:
         folder = next((good for good in (folder / "train/good", folder / "good") if good.is_dir()), folder)
-    photos = list_images(folder)
-    if not photos:
-        raise EdgeCladError(next(filter(None, survey(folder).values()), f"{folder} holds no images"))
+    found = survey(folder)
+    photos, problem = [path for path in found if not found[path]], next(filter(None, found.values()), None)
+    # One good photo fewer does no harm, but each defect that is confirmed must be caught from then on.
+    if not photos or (problem and not are_good):
+        raise EdgeCladError(problem or f"{folder} holds no images")
     # A subfolder may be a batch of good parts, or rejects, masks or another product: never guess.
     if subfolder := next((photo.parent for photo in photos if photo.parent != folder), None):
         raise EdgeCladError(

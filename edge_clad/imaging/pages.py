@@ -18,7 +18,7 @@ class _Layout(NamedTuple):
 
     first_link_at: int
     link: str
-    count: str
+    length: str
     entry: str
 
 
@@ -75,8 +75,8 @@ def _pages(data: bytes | mmap.mmap) -> list[tuple[int, int | None]]:
             while start and start not in visited:
                 visited.add(start)
                 pages[start] = None
-                (count,) = struct.unpack_from(layout.count, data, start)
-                entries_at = start + struct.calcsize(layout.count)
+                (count,) = struct.unpack_from(layout.length, data, start)
+                entries_at = start + struct.calcsize(layout.length)
                 link_at = entries_at + count * struct.calcsize(layout.entry)
                 (following,) = struct.unpack_from(layout.link, data, link_at)
                 pages[start] = link_at

@@ -10,9 +10,9 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from edge_clad.cli.app import app
-from edge_clad.errors import ImageError
+from edge_clad.errors import EdgeCladError, ImageError
 from edge_clad.imaging.files import decode_file
-from edge_clad.imaging.folders import survey
+from edge_clad.imaging.folders import photos_of, survey
 from edge_clad.imaging.pages import require_one_page, split_pages
 from tests.drawn import save, unseen
 
@@ -46,6 +46,14 @@ def test_a_folders_every_picture_gets_a_line_with_the_serial_and_lot(station, ru
     ]
     assert {(line["serial"], line["lot"]) for line in lines} == {("SN 7", "=L1")}
     assert (done.returncode, lines[3]["overlay"]) == (2, "overlays/c.tif#2.overlay.png")
+
+
+def test_a_confirmed_defect_that_cannot_be_read_is_not_left_out(tmp_path):
+    for name in ("a.png", "b.heic"):
+        (tmp_path / name).touch()
+    assert photos_of(tmp_path) == [tmp_path / "a.png"]
+    with pytest.raises(EdgeCladError, match=r"b\.heic .* save it as PNG"):
+        photos_of(tmp_path, are_good=False)
 
 
 def test_a_subfolder_that_cannot_be_read_is_named(tmp_path, monkeypatch):

@@ -39,6 +39,8 @@ def test_provisioning_leaves_a_vendors_builds_and_their_numpy_alone(tmp_path):
     assert all(name in wanted() for name in (*builds, "fastapi")) and "pytest" not in wanted()
     for module in ("onnxruntime", "cv2", "torch"):
         (tmp_path / f"{module}.py").touch()
+    assert [name for name in builds if name in wanted()] == ["opencv-python-headless"]  # The system's is too old.
+    (tmp_path / "cv2.py").write_text("CAP_PROP_N_THREADS = 70")
     (tmp_path / "numpy-1.24.2.dist-info").mkdir()
     (tmp_path / "numpy-1.24.2.dist-info/METADATA").write_text("Name: numpy\nVersion: 1.24.2\n")
     assert not any(name in wanted() for name in builds) and "numpy<2" in wanted()

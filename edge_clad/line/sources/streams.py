@@ -61,7 +61,7 @@ class _Stream(Capture):
 
 class Pipeline(_Stream):
     def __init__(self, pipeline: str) -> None:
-        super().__init__(pipeline, cv2.CAP_GSTREAMER, _TIMEOUTS)
+        super().__init__(pipeline, cv2.CAP_GSTREAMER)
         self._may_repeat = bool(_PREDICTIVE.search(pipeline.upper()))
 
 

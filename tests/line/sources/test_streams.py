@@ -6,14 +6,16 @@ import threading
 import time
 from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest import mock
 
 import cv2
 import numpy as np
 import pytest
 
 from edge_clad.devices.profiles import Profile
+from edge_clad.errors import CameraError
 from edge_clad.imaging.files import encode_image
-from edge_clad.line.sources import camera
+from edge_clad.line.sources import camera, capture
 from edge_clad.line.sources.opening import open_source
 from edge_clad.line.sources.streams import NetworkStream, StreamClock
 from tests.serving import eventually, free_port
@@ -21,7 +23,7 @@ from tests.serving import eventually, free_port
 # For the system's Python, which has GStreamer's bindings. It serves H.264 of a scene with no noise at all.
 RTSP_SERVER = """
 import gi
-gi.require_version("GstRtspServer", "1.0")
+gi.require_versions({"Gst": "1.0", "GstRtspServer": "1.0"})
 from gi.repository import GLib, Gst, GstRtspServer
 Gst.init(None)
 if not all(map(Gst.ElementFactory.find, ("videotestsrc", "x264enc", "rtph264pay"))):
@@ -120,3 +122,18 @@ def test_a_frame_that_was_held_up_keeps_the_time_at_which_it_was_taken():
     arrivals = {0.0: 100.0, 0.1: 100.1, 0.2: 101.0, 0.3: 101.0, 1.1: 101.1, 0.05: 101.2}
     times = [clock.time_of(timestamp_s, arrived_at) for timestamp_s, arrived_at in arrivals.items()]
     assert times == pytest.approx([100.0, 100.1, 100.2, 100.3, 101.1, 101.2], abs=0.002)
+
+
+def test_h264_whose_timestamps_stand_still_is_not_vouched_for_and_one_that_falls_behind_is_lost(monkeypatch):
+    values = {cv2.CAP_PROP_FOURCC: cv2.VideoWriter.fourcc(*"h264"), cv2.CAP_PROP_POS_MSEC: 0}
+    monkeypatch.setattr(cv2, "VideoCapture", lambda *_: mock.Mock(get=values.get))
+    stream = NetworkStream("rtsp://camera", has_clock=True)
+
+    def is_new(timestamp_ms, arrived_at):
+        values[cv2.CAP_PROP_POS_MSEC] = timestamp_ms
+        monkeypatch.setattr(capture, "time", mock.Mock(monotonic=lambda: arrived_at))
+        return stream.advance().is_new
+
+    assert [is_new(0, 5), is_new(40, 5.04), is_new(40, 5.08), is_new(80, 5.12)] == [False, True, False, True]
+    with pytest.raises(CameraError, match="behind"):
+        is_new(120, 8)
