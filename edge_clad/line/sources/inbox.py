@@ -55,6 +55,8 @@ class _Arriving:
     """With `is_open`: what events have said of its writer. Neither holds if there were none."""
     wait_s: float | None = None
     """How long it has to rest. None until it has been looked at."""
+    is_partial: bool = False
+    """It held the beginning of a picture, so a writer that opens it again is taken to be going on."""
     whole: int | None = None
     """Its checksum when it last looked whole."""
 
@@ -99,7 +101,7 @@ class Inbox:
             self._arriving.pop(write.moved_from or "", None)
             file = self._arriving.get(write.path)
             if write.has_changed and not (file and file.is_open):
-                if file and file.is_closed and file.wait_s is None:
+                if file and file.is_closed and not file.is_partial:
                     self._lose(write.path, file, "was written over")
                 file = self._arriving[write.path] = _Arriving(is_open=True)
             if file and file.is_open:
@@ -137,6 +139,8 @@ class Inbox:
             return  # It changed while it was read.
         checksum, tail = zlib.crc32(data), zlib.crc32(data[-_TAIL_BYTES:])
         if file.wait_s is None:
+            # An empty file may be the next version's beginning, whose event is still on its way.
+            file.is_partial = bool(error and data)
             file.wait_s = _GIVE_UP_S if error else 0 if file.is_closed else self._rest_s(path, data, tail)
             if file.wait_s == _QUIET_S:
                 if file.whole not in (None, checksum):
