@@ -36,8 +36,12 @@ def serve(
     mqtt: Annotated[
         str | None, typer.Option(metavar="URL", help="mqtt[s]://host[:port][/topic]. Default: EDGE_CLAD_MQTT.")
     ] = None,
+    modbus: Annotated[str | None, typer.Option(metavar="[HOST:]PORT", help="Serve Modbus TCP to a PLC.")] = None,
+    plc: Annotated[
+        list[str] | None, typer.Option(metavar="ADDRESS", help="A PLC that may connect. Needed beyond loopback.")
+    ] = None,
 ) -> None:
-    """Run the line: HTTP, the operator page, cameras and MQTT. Options override the line's file.
+    """Run the line: cameras, HTTP, the operator page, MQTT, Modbus and GPIO. Options override the line's file.
 
     Example: edge-clad serve --source /dev/video0 --mqtt mqtt://broker.local
     """
@@ -49,7 +53,24 @@ def serve(
     logging.basicConfig(format="%(message)s")
     config = load_line_config(line).with_options(source or [], task or [], lot=lot, every_s=every, mqtt=mqtt)
     tokens = Tokens(os.environ.get("EDGE_CLAD_TOKEN"), os.environ.get("EDGE_CLAD_OPERATOR_TOKEN"))
-    serve(place.open(), config, host, port, tokens, terminal.say)
+    serve(place.open(), config.with_modbus(modbus, plc or []), host, port, tokens, terminal.say)
 
 
-COMMANDS = (serve,)
+def pulse(
+    place: Place,
+    output: Annotated[str, typer.Argument(help="pass, reject or heartbeat.")],
+    line: LineFile = None,
+    count: Annotated[int, typer.Option(min=1, max=1000, help="How many pulses, one a second.")] = 1,
+) -> None:
+    """Pulse an output to check its wiring, and show the trigger input. It moves the ejector: stand clear.
+
+    Example: edge-clad pulse reject --line conveyor.toml
+    """
+    from edge_clad.line.config import load_line_config
+    from edge_clad.line.outputs.gpio import commission
+
+    for report in commission(load_line_config(line).gpio, output, count):
+        terminal.say(report)
+
+
+COMMANDS = (serve, pulse)

@@ -14,6 +14,7 @@ from typing import Literal
 
 from edge_clad.devices.profiles import Profile
 from edge_clad.errors import EdgeCladError
+from edge_clad.line.config import CameraConfig, load_line_config
 from edge_clad.sizes import format_size
 from edge_clad.storage.database import FILE_NAME, reading
 from edge_clad.work import default_threads
@@ -38,7 +39,8 @@ class Finding:
     remedy: str | None = None
 
 
-def examine(home: Path, profile: Profile) -> Iterator[Finding]:
+def examine(home: Path, profile: Profile, line_file: Path | None = None) -> Iterator[Finding]:
+    """The cameras, ports and pins of a station that is running are busy, so stop it first."""
     libraries = []
     for module in _PROBES:
         libraries.append(finding := _library(module))
@@ -48,7 +50,7 @@ def examine(home: Path, profile: Profile) -> Iterator[Finding]:
     if all(finding.level == "ok" for finding in libraries[:-1]):
         if all(finding.level != "fault" for finding in station):
             yield from _providers(home, profile)
-        yield _camera(profile)
+        yield from _line(home, profile, line_file)
 
 
 def _library(module: str) -> Finding:
@@ -74,12 +76,14 @@ def _disk(home: Path, profile: Profile) -> Finding:
     # A change may write all of the station anew, beside a journal of the old.
     file_bytes = (home / FILE_NAME).stat().st_size if (home / FILE_NAME).exists() else 0
     logged_bytes = sum(path.stat().st_size for path in home.glob("log/*"))
-    needed = max(_LEAST_FREE_BYTES, 2 * file_bytes) + max(0, profile.log_budget - logged_bytes)
+    history_bytes = sum(path.stat().st_size for path in home.glob("history.db*"))
+    needed = max(_LEAST_FREE_BYTES, 2 * file_bytes)
+    needed += max(0, profile.log_budget - logged_bytes) + max(0, profile.history_budget - history_bytes)
     detail = f"{format_size(free := shutil.disk_usage(folder).free)} free, of which {format_size(needed)} may be needed"
     return (
         Finding("disk", "ok", detail)
         if free >= needed
-        else Finding("disk", "fault", detail, "free space, or lower log_budget")
+        else Finding("disk", "fault", detail, "free space, or lower log_budget or history_budget")
     )
 
 
@@ -124,14 +128,36 @@ def _providers(home: Path, profile: Profile) -> Iterator[Finding]:
         yield Finding("provider", "ok", f"{status.provider} in {status.precision} runs every product's models")
 
 
-def _camera(profile: Profile) -> Finding:
+def _line(home: Path, profile: Profile, line_file: Path | None) -> Iterator[Finding]:
+    from edge_clad.line.running import check_products, configured_outputs
+    from edge_clad.station import Station
+
+    try:
+        (config := load_line_config(line_file)).check()
+        if config.expectations() or config.modbus:
+            check_products(Station(home, profile, 1), config)
+        outputs = list(configured_outputs(config, profile))
+    except EdgeCladError as error:
+        yield Finding("line", "fault", str(error), "docs/line.md describes the line's file")
+        return
+    if not (config.cameras or profile.camera):
+        yield Finding("camera", "note", f"the profile {profile.name} names none")
+    for camera in config.cameras.values() or [CameraConfig()] * bool(profile.camera):
+        yield _camera(camera, profile)
+    for output in outputs:
+        name = type(output).__name__.lower()
+        try:
+            yield Finding(name, "ok", output.probe())
+        except EdgeCladError as error:
+            yield Finding(name, "fault", str(error), "check its settings, and that the station is not running")
+
+
+def _camera(camera: CameraConfig, profile: Profile) -> Finding:
     from edge_clad.line.sources.camera import Camera
     from edge_clad.line.sources.opening import open_source
 
-    if not profile.camera:
-        return Finding("camera", "note", f"the profile {profile.name} names none")
     try:
-        with closing(open_source("camera", profile, as_camera=True)) as source:
+        with closing(open_source(camera.source, camera.profile(profile), as_camera=True)) as source:
             size = "{1}x{0}".format(*source.snapshot().shape) if isinstance(source, Camera) else "a watched folder"
             return Finding("camera", "ok", f"{source.name}: {size}")
     except EdgeCladError as error:

@@ -6,16 +6,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, IPvAnyAddress, PositiveFloat, PositiveInt
 
 from edge_clad.devices.profiles import Profile
 from edge_clad.errors import EdgeCladError
+from edge_clad.line.network import is_loopback
 from edge_clad.settings import Frozen, read_config
 
 _CAMERA_NAME = r"[\w-]{1,40}"
 _MAX_CAMERAS = 8
 
 Table = TypeVar("Table", bound=Frozen)
+Pin = Annotated[int, Field(ge=0, le=65_535, strict=True)] | None
 
 
 class CameraConfig(Frozen):
@@ -32,6 +34,41 @@ class CameraConfig(Frozen):
         return device.changed({key: value for key, value in own.items() if value is not None})
 
 
+class ModbusConfig(Frozen):
+    host: str = Field(default="127.0.0.1", min_length=1)
+    port: Annotated[int, Field(ge=1, le=65_535)] = 5020
+    plcs: tuple[IPvAnyAddress, ...] = ()
+    products: Annotated[tuple[str, ...], Field(max_length=1000)] = ()
+
+    def check(self) -> None:
+        if not (self.plcs or is_loopback(self.host)):
+            raise EdgeCladError(
+                f"Modbus has no login, so listening on {self.host} needs the address of each PLC that may connect: "
+                "give --plc ADDRESS, or `plcs` under [modbus] in the line's file"
+            )
+
+
+class GpioConfig(Frozen):
+    chip: str = "/dev/gpiochip0"
+    trigger_pin: Pin = None
+    pass_pin: Pin = None
+    reject_pin: Pin = None
+    heartbeat_pin: Pin = None
+    trigger_active_low: bool = False
+    outputs_active_low: bool = False
+    debounce_ms: Annotated[float, Field(ge=0, le=1000)] = 5
+    max_trigger_lag_ms: Annotated[float, Field(gt=0, le=60_000)] = 100
+    delay_ms: Annotated[float, Field(gt=0, le=60_000)] | None = None
+    pulse_ms: Annotated[float, Field(ge=1, le=10_000)] = 50
+
+    def check(self) -> None:
+        pins = [pin for key, pin in self if key.endswith("_pin") and pin is not None]
+        if not pins or len(pins) > len(set(pins)):
+            raise EdgeCladError("[gpio] needs at least one pin, and no pin may serve twice")
+        if self.delay_ms is None and (self.pass_pin, self.reject_pin) != (None, None):
+            raise EdgeCladError("[gpio] needs delay_ms: the time that a part takes from the camera to the ejector")
+
+
 class LineConfig(Frozen):
     task: str | None = None
     lot: Annotated[str, Field(max_length=200)] | None = None
@@ -39,6 +76,26 @@ class LineConfig(Frozen):
     hang_s: PositiveFloat = 20.0
     cameras: dict[str, CameraConfig] = Field(default_factory=dict, max_length=_MAX_CAMERAS, repr=False)
     mqtt: str | None = Field(default=None, repr=False)
+    modbus: ModbusConfig | None = None
+    gpio: GpioConfig | None = None
+
+    def check(self) -> None:
+        """Refuse keys that make no sense together."""
+        if self.every_s is not None and not self.cameras:
+            raise EdgeCladError("--every needs a --source")
+        for table in filter(None, (self.modbus, self.gpio)):
+            table.check()
+
+    def with_modbus(self, address: str | None, plcs: Sequence[str]) -> "LineConfig":
+        """`address` is `[HOST:]PORT`."""
+        if address is None and not plcs:
+            return self
+        if address is None and not self.modbus:
+            raise EdgeCladError("--plc needs --modbus")
+        host, _, port = (address or "").rpartition(":")
+        changes: dict[str, Any] = {} if address is None else {"port": port}
+        changes |= {key: value for key, value in {"host": host.strip("[]"), "plcs": plcs}.items() if value}
+        return self.changed({"modbus": _table(self.modbus or ModbusConfig(), changes, "modbus")})
 
     def with_options(self, sources: Sequence[str], tasks: Sequence[str], **options: Any) -> "LineConfig":
         """With the command line's values. `sources` replace the cameras, and each is `[NAME=]SOURCE`."""
@@ -92,6 +149,9 @@ def _read(path: Path) -> LineConfig:
             if not re.fullmatch(_CAMERA_NAME, name):
                 raise EdgeCladError(f"a camera cannot be named {name!r}: use up to 40 letters, digits, - and _")
         keys["cameras"] = {name: _table(CameraConfig(), each, f"cameras.{name}") for name, each in cameras.items()}
+        for name, defaults in {"modbus": ModbusConfig(), "gpio": GpioConfig()}.items():
+            if name in keys:
+                keys[name] = _table(defaults, keys[name], name)
         return LineConfig().changed(keys)
     except EdgeCladError as error:
         raise EdgeCladError(f"{path}: {error}") from None

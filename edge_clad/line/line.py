@@ -47,8 +47,9 @@ class Line:
         self.cameras = {name: source for name, source in sources.items() if isinstance(source, Camera)}
         self.outputs: list[Output] = []
         self.recent, self.counts, self.started = RecentResults(), Counts(), timestamp(time.time())
-        self.waiting = Counter[Origin]()
-        """The requests whose results have not reached the outputs yet."""
+        self.on_request: list[Callable[[Request, Future[Result]], None]] = []
+        """For outputs that must know of a part before its verdict. They must not block."""
+        self._waiting = Counter[Origin]()
         self.closed, self._lock, self._worker = threading.Event(), threading.Lock(), ThreadPoolExecutor(1)
         # A board without a clock may wake up in the past.
         self._ids = itertools.count(max(time.time_ns() // 1000, after_id + 1))
@@ -84,8 +85,9 @@ class Line:
         """Inspect these sources' frames, unasked and as views of one part, until the line is closed."""
         for frames in zip(*(self.sources[name].frames() for name in names), strict=False):
             started = time.monotonic()
+            request = Request("unasked", at=frames[0].exposed_at or started)
             with suppress(BusyError):  # The line is closing.
-                self.submit(list(map(Shot.of, frames, names)), Request("unasked")).result()
+                self.submit(list(map(Shot.of, frames, names)), request).result()
             if self.closed.wait(started + interval_s - time.monotonic()):
                 return
 
@@ -94,24 +96,30 @@ class Line:
         expected = Expected() if request.origin == "trial" else self.state.expected
         tasks = [expected.task_at(shot.camera) if request.task is None else request.task for shot in shots]
         request = replace(request, lot=expected.lot if request.lot is None else request.lot)
+        result: Future[Result] = Future()
+        result.set_running_or_notify_cancel()  # A client that leaves must not take its part out of the order.
         with self._lock:
-            try:
-                result = self._worker.submit(self._judge, shots, tasks, request)
-            except RuntimeError:
-                raise BusyError("the station is stopping") from None
-            self.waiting[request.origin] += 1
+            if self.closed.is_set():
+                raise BusyError("the station is stopping")
+            self._waiting[request.origin] += 1
+            for announce in self.on_request:
+                announce(request, result)
+            self._worker.submit(self._answer, shots, tasks, request, result)
         return result
 
     def close(self) -> None:
         """The parts that wait still get their results."""
-        self.closed.set()
+        with self._lock:
+            self.closed.set()
         self._worker.shutdown()
 
     def _require_room(self, request: Request) -> None:
-        if self.waiting[request.origin] >= MAX_WAITING:
+        if self._waiting[request.origin] >= MAX_WAITING:
             raise BusyError(f"{MAX_WAITING} frames are waiting already: send fewer at a time")
 
-    def _judge(self, shots: Sequence[Shot], tasks: Sequence[str | None], request: Request) -> Result:
+    def _answer(
+        self, shots: Sequence[Shot], tasks: Sequence[str | None], request: Request, answer: Future[Result]
+    ) -> None:
         with self.supervisor.timing():
             views = [self._view(shot, task, request) for shot, task in zip(shots, tasks, strict=True)]
             result = views[0]
@@ -120,8 +128,8 @@ class Line:
             if request.origin != "trial":
                 self._publish(result)
         with self._lock:
-            self.waiting[request.origin] -= 1
-        return result
+            self._waiting[request.origin] -= 1
+        answer.set_result(result)
 
     def _view(self, shot: Shot, task: str | None, request: Request) -> Result:
         frame = shot.frame()

@@ -2,8 +2,9 @@
 
 import itertools
 import threading
+import time
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timezone
 from typing import Any, Literal
 
@@ -17,6 +18,8 @@ _RECENT_BYTES = 48 * 2**20
 
 Origin = Literal["upload", "trial", "trigger", "unasked"]
 """A `trial` is an upload whose result goes to its sender alone."""
+UPLOADS = ("upload", "trial")
+"""These must never move a machine."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Request:
     """The asker's own id, which comes back in the result."""
     serial: str | None = None
     lot: str | None = None
+    at: float = field(default_factory=time.monotonic)
+    """When the part stood at a known place: at the trigger or, if there was none, at the exposure."""
 
 
 @dataclass(frozen=True)
@@ -64,11 +69,6 @@ class Result:
         return self.origin != "unasked" or self.inspection.reason != "empty"
 
     @property
-    def is_uploaded(self) -> bool:
-        """If so, it must never move a machine."""
-        return self.origin in ("upload", "trial")
-
-    @property
     def products(self) -> set[str]:
         """Every product that its pictures may show."""
         names = {self.inspection.task, self.inspection.recognised, *(part.task for part in self.inspection.parts)}
@@ -88,7 +88,7 @@ class Result:
     def as_dict(self) -> dict[str, Any]:
         return self.inspection.as_dict() | {
             **{key: getattr(self, key) for key in ("id", "time", "trigger", "origin", "camera", "exposed", "counts")},
-            "uploaded": self.is_uploaded,
+            "uploaded": self.origin in UPLOADS,
             "width": self.inspection.width,
             "height": self.inspection.height,
             "map": None,

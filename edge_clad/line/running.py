@@ -5,35 +5,50 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-from edge_clad.errors import EdgeCladError
+from edge_clad.devices.profiles import Profile
+from edge_clad.errors import require_extra
 from edge_clad.line.config import LineConfig
 from edge_clad.line.line import Line
-from edge_clad.line.outputs import Output
+from edge_clad.line.outputs import Link, Output
+from edge_clad.line.outputs.gpio import Gpio
 from edge_clad.line.sources.opening import open_source
 from edge_clad.line.state import LineState
 from edge_clad.station import Station
 
 
-def configured_outputs(config: LineConfig, station: Station) -> Iterator[Output]:
-    """Each is imported only if it is used, since its library is an extra."""
-    if broker := config.mqtt or station.device.mqtt:
+def configured_outputs(config: LineConfig, device: Profile) -> Iterator[Link]:
+    """A library that is an extra is imported only if it is used."""
+    if broker := config.mqtt or device.mqtt:
+        require_extra("serve", "MQTT", "paho")
         from edge_clad.line.outputs.mqtt import Mqtt
 
-        yield Mqtt(broker, station.device.mqtt_ca_file)
+        yield Mqtt(broker, device.mqtt_ca_file)
+    if config.modbus:
+        require_extra("modbus", "Modbus", "pymodbus")
+        from edge_clad.line.outputs.modbus import Modbus
+
+        yield Modbus(config.modbus)
+    if config.gpio:
+        yield Gpio(config.gpio)
+
+
+def check_products(station: Station, config: LineConfig) -> None:
+    """Refuse a description that names a product which the station does not know."""
+    status = station.status(prove=False)
+    numbered = config.modbus.products if config.modbus else ()
+    for task in (config.task, *(camera.task for camera in config.cameras.values()), *numbered):
+        if task is not None:
+            status.task(task)
 
 
 @contextmanager
 def running(station: Station, config: LineConfig, outputs: Iterable[Output] = (), after_id: int = 0) -> Iterator[Line]:
     """`outputs` are started beside those that `config` names. Results' ids begin above `after_id`."""
-    status = station.status(prove=False)
-    for task in {config.task, *(camera.task for camera in config.cameras.values())}:
-        if task is not None:
-            status.task(task)
-    if config.every_s is not None and not config.cameras:
-        raise EdgeCladError("--every needs a --source")
-    if status.tasks:
+    config.check()
+    check_products(station, config)
+    if station.status(prove=False).tasks:
         station.prove()
-    outputs = [*configured_outputs(config, station), *outputs]
+    outputs = [*outputs, *configured_outputs(config, station.device)]
     with ExitStack() as stack:
         sources = {
             name: stack.enter_context(closing(open_source(camera.source, camera.profile(station.device), True)))
@@ -43,10 +58,10 @@ def running(station: Station, config: LineConfig, outputs: Iterable[Output] = ()
         line.supervisor.check()
         while not all(camera.is_ready or camera.problem for camera in line.cameras.values()):
             time.sleep(0.01)  # Else the line would call itself ready before it knows that its cameras work.
-        line.outputs += outputs
         for output in outputs:
             output.start(line)
             stack.callback(output.stop)
+            line.outputs.append(output)
         stack.callback(line.close)
         threading.Thread(target=line.supervisor.watch, daemon=True).start()
         for name in sources.keys() - line.cameras.keys():

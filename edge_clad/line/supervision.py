@@ -109,7 +109,7 @@ class Supervisor:
             warnings=[warning for output in outputs for warning in output.warnings],
             can_inspect=not faults,
             products=len(tasks),
-            models={task.name: getattr(task, "model", "") for task in tasks},
+            models={task.name: task.model for task in tasks},
             provider=status.provider if status else None,
             source=", ".join(source.name for source in line.sources.values()) or None,
             has_camera=bool(line.cameras),

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.drawn import save_video, unseen
+from tests.serving import free_port
 from tests.storage.test_database import sql
 
 
@@ -21,6 +22,17 @@ def test_a_sound_station_has_no_fault(toy, doctor, device, tmp_path):
     status, findings = doctor("--device", device(camera=str(save_video(tmp_path / "clip.avi", [unseen(0)[:480]] * 3))))
     assert status == 0 and {finding["level"] for finding in findings.values()} == {"ok"}
     assert findings["camera"]["detail"].endswith("512x480") and findings["provider"]["detail"].startswith("cpu in int8")
+
+
+def test_each_camera_and_output_of_a_line_is_checked(toy, doctor, tmp_path, monkeypatch):
+    (tmp_path / "line.toml").write_text(
+        f"mqtt = 'mqtt://127.0.0.1:{free_port()}'\n[cameras.top]\nsource = '.'\n"
+        f"[modbus]\nport = {free_port()}\n[gpio]\nchip = 'no-such-chip'\ntrigger_pin = 4\n"
+    )
+    monkeypatch.setenv("EDGE_CLAD_LINE", "line.toml")
+    status, findings = doctor()
+    assert [findings[check]["level"] for check in ("camera", "mqtt", "modbus", "gpio")] == ["ok", "fault"] * 2
+    assert status == 1 and "cannot be reached" in findings["mqtt"]["detail"]
 
 
 @pytest.mark.parametrize("module", ["cv2", "onnxruntime", "torch"])

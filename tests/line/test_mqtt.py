@@ -7,11 +7,18 @@ import queue
 import shutil
 import socket
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
 from paho.mqtt.client import CallbackAPIVersion, Client
 
+from edge_clad import EdgeCladError, Station
+from edge_clad.line.config import LineConfig
+from edge_clad.line.outputs.mqtt import Mqtt, outbox
+from edge_clad.line.result import Request
+from edge_clad.line.running import running
 from tests.drawn import photos, png, save_video, unseen
 from tests.serving import eventually, free_port
 
@@ -53,18 +60,22 @@ class Controller(Client):
 
     def __init__(self, broker):
         super().__init__(CallbackAPIVersion.VERSION2, "controller", clean_session=False)
-        self.states, self.results = {}, queue.Queue()
-        self.on_message = self._note
+        self.states, self.heartbeats, self.results = {}, {}, queue.Queue()
+        self.on_message, subscribed = self._note, threading.Event()
         self.username_pw_set("line", PASSWORD)
         self.tls_set(str(broker.certificate))
         self.reconnect_delay_set(0.2, 0.2)
         self.connect("127.0.0.1", broker.port)
-        self.subscribe([("plant/+/state", 1), ("plant/+/results/#", 1)])
+        self.on_subscribe = lambda *_: subscribed.set()
+        self.subscribe([("plant/+/state", 1), ("plant/+/heartbeat", 0), ("plant/+/results/#", 1)])
         self.loop_start()
+        assert subscribed.wait(60)
 
     def _note(self, _, __, message):
         if message.topic.endswith("/state"):
             self.states[message.topic.split("/")[1]] = message.payload.decode()
+        elif message.topic.endswith("/heartbeat"):
+            self.heartbeats[message.topic.split("/")[1]] = json.loads(message.payload)
         else:
             self.results.put((message.topic, json.loads(message.payload)))
 
@@ -101,10 +112,19 @@ def test_two_stations_answer_their_own_triggers_and_outlast_the_broker(
         for design, name in enumerate(("one", "two"))
     )
     eventually(lambda: controller.states == {"one": "online", "two": "online"})
-    topic, result = controller.trigger("one", '{"id": 17, "task": "gear"}')
+    topic, result = controller.trigger("one", '{"id": 17, "task": "gear", "serial": 4711, "lot": "L7"}')
+    assert (result["serial"], result["lot"]) == ("4711", "L7")
     assert (topic, result["trigger"], result["recognised"]) == ("plant/one/results/gear", 17, "gear")
     assert controller.trigger("two", "")[0] == "plant/two/results/a%2Fb%20%2B%23"
-    for nonsense in (b"\xff", "[1]", '{"tsak": "gear"}', '{"task": "nut"}', '{"task": "\\ud800"}', "[" * 1000):
+    for nonsense in (
+        b"\xff",
+        "[1]",
+        '{"lot": []}',
+        '{"tsak": "gear"}',
+        '{"task": "nut"}',
+        '{"task": "\\ud800"}',
+        "[" * 1000,
+    ):
         assert controller.trigger("two", nonsense)[1]["verdict"] == "error"
 
     broker.stop()
@@ -121,6 +141,51 @@ def test_two_stations_answer_their_own_triggers_and_outlast_the_broker(
     assert "hunter2" not in one.errors() + two.errors()
 
 
+def line_of(station, broker, *sources):
+    trusting = Station(station.home, station.device.changed({"mqtt_ca_file": broker.certificate}), 1)
+    return running(trusting, LineConfig(mqtt=broker.address("plant/one")).with_options(sources, []))
+
+
+def test_waiting_results_outlast_a_restart_and_a_dead_camera_is_told(toy, broker, controller, tmp_path):
+    broker.stop()
+    with line_of(toy, broker) as line:
+        waiting = [line.refuse("no part", Request("trigger")).result().id for _ in range(40)]
+    broker.start()
+    with line_of(toy, broker, str(save_video(tmp_path / "gear.avi", [unseen(0)]))) as line:
+        assert [controller.results.get(timeout=60)[1]["id"] for _ in waiting] == waiting
+        eventually(lambda: controller.states == {"one": "online"})
+        result = controller.trigger("one", "")[1]
+        line.camera().close()
+        beat = eventually(lambda: (beat := controller.heartbeats.get("one")) and beat["counts"]["total"] and beat)
+        assert beat["models"] == {"gear": toy.status().task("gear").model} and beat["counts"][result["verdict"]] == 1
+        eventually(lambda: controller.states == {"one": "offline"} and not controller.heartbeats["one"]["can_inspect"])
+    assert not list(toy.home.glob("mqtt*"))
+
+
+def test_a_full_outbox_drops_the_oldest_good_results_first_and_counts_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(outbox, "_MAX_BYTES", 4)
+    box = outbox.Outbox(tmp_path / "unsent")
+    for payload in "AbCdeFg":
+        box.put(payload.islower(), "results", payload)
+    assert ("".join(box.take().payload for _ in range(len(box))), box.lost) == ("ACFg", 3)
+
+
+def test_a_refused_subscription_is_a_problem():
+    """Mosquitto's ACL file grants every subscription and then delivers nothing, so this broker is a few bytes."""
+
+    def refuse():
+        with listener.accept()[0] as link:
+            link.recv(999)
+            link.sendall(b"\x20\x02\x00\x00")
+            link.sendall(b"\x90\x03" + link.recv(999)[2:4] + b"\x80")
+            link.recv(999)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
+        pool.submit(refuse)
+        with pytest.raises(EdgeCladError, match="refuses the subscription to plant/one/trigger"):
+            Mqtt(f"mqtt://127.0.0.1:{listener.getsockname()[1]}/plant/one", None).probe()
+
+
 def test_a_wrong_password_or_an_unknown_certificate_is_told_and_the_password_is_not(toy, serve, device, broker):
     trusting = ("--device", device(mqtt_ca_file="broker.pem"))
     for options, password, words in ((trusting, "hunter2", "Not authorized"), ((), QUOTED, "not trusted")):
@@ -133,6 +198,7 @@ def test_a_wrong_password_or_an_unknown_certificate_is_told_and_the_password_is_
 @pytest.mark.parametrize(
     "address", ["mqtt://line:12/hunter2@127.0.0.1:1", "mqtt://line:hunter2#@127.0.0.1:1", "hunter2"]
 )
-def test_a_malformed_address_is_not_quoted(run, address):
-    done = run("serve", "--port", "0", "--mqtt", address)
-    assert done.returncode == 2 and "percent-encoded" in done.stderr and "hunter2" not in done.stderr
+def test_a_malformed_address_is_not_quoted(address):
+    with pytest.raises(EdgeCladError, match="percent-encoded") as refusal:
+        Mqtt(address, None)
+    assert "hunter2" not in str(refusal.value)

@@ -34,3 +34,11 @@ class Output(Protocol):
     def health(self) -> OutputHealth:
         """Called from any thread, several times a second."""
         ...
+
+
+class Link(Output, Protocol):
+    """An output to something outside the station, which the line's description can name."""
+
+    def probe(self) -> str:
+        """For `doctor`, in place of `start`: say what works, or raise `EdgeCladError`. It must move no machine."""
+        ...

@@ -1,34 +1,33 @@
-"""Results and a heartbeat out, and triggers in, over MQTT. The address may hold a password, so it is never quoted."""
+"""Results and a heartbeat out, and triggers in, over MQTT."""
 
 import json
 import logging
 import math
 import queue
-import socket
 import threading
 import time
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote
 
 from paho.mqtt.client import Client, MQTTMessage
-from paho.mqtt.enums import CallbackAPIVersion
 
 from edge_clad.errors import BusyError, EdgeCladError
 from edge_clad.line.line import Line
 from edge_clad.line.outputs import OutputHealth
-from edge_clad.line.outputs.outbox import Message, Outbox
+from edge_clad.line.outputs.mqtt.broker import parse_broker
+from edge_clad.line.outputs.mqtt.outbox import Message, Outbox
 from edge_clad.line.result import MAX_LABEL_LENGTH, Request, Result, timestamp
 
-_PORTS = {"mqtt": 1883, "mqtts": 8883}
-_KEEP_ALIVE_S = 10
+_PROBE_S = 10
 _HEARTBEAT_S = 2.0
 _TICK_S = 0.1
 _FLUSH_S = 2.0
 _MAX_UNCONFIRMED = 16
 _MAX_TRIGGER_BYTES = 4096
+_NOT_YET = "is not connected yet"
 _BAD_TRIGGER = 'a trigger is empty, or JSON such as {"task": "bottle", "id": 17, "serial": "A1", "lot": "L7"}'
 _log = logging.getLogger(__name__)
 
@@ -37,35 +36,22 @@ class Mqtt:
     """Only a few results are with the client library at a time, so `state` never waits behind a full queue."""
 
     def __init__(self, address: str, ca_file: Path | None) -> None:
-        host, port, login, has_tls, self.topic = _parse(address)
-        self._problem: str | None = "is not connected yet"
+        self._broker, self._ca_file = parse_broker(address), ca_file
+        self.topic = self._broker.topic
+        self._problem: str | None = _NOT_YET
         self._state: str | None = None
         self._confirmed = queue.SimpleQueue[int | None]()
         """The ids of the messages that the broker has confirmed. None only wakes the sender."""
         self._unconfirmed: dict[int, Message] = {}
         self._stop_by = math.inf
-        self._client = client = Client(CallbackAPIVersion.VERSION2, client_id=self.topic)
-        if login:
-            client.username_pw_set(*login)
-        if has_tls:
-            try:
-                client.tls_set(str(ca_file) if ca_file else None)
-            except OSError as error:
-                raise EdgeCladError(f"cannot use {ca_file} as the broker's certificate authority: {error}") from error
-        elif ca_file:
-            raise EdgeCladError("mqtt_ca_file is set, but the broker's address does not start with mqtts://")
-        client.will_set(f"{self.topic}/state", "offline", qos=1, retain=True)
-        client.reconnect_delay_set(1, 5)
-        client.on_connect, client.on_subscribe, client.on_message = self._connected, self._subscribed, self._triggered
-        client.on_publish = lambda _, __, id, *___: self._confirmed.put(id)
-        client.on_connect_fail = lambda *_: self._report("cannot be reached, or its certificate is not trusted")
-        client.on_disconnect = lambda *_: self._report(self._problem or "is lost")
-        client.connect_async(host, port, _KEEP_ALIVE_S)
 
     def start(self, line: Line) -> None:
         self._line, self._outbox = line, Outbox(line.station.home / "mqtt-unsent.json")
-        self._sender = threading.Thread(target=self._send_all, daemon=True)
-        self._client.loop_start()
+        self._client = client = self._new_client(self.topic)
+        client.will_set(f"{self.topic}/state", "offline", qos=1, retain=True)
+        client.on_message, client.on_publish = self._triggered, lambda _, __, id, *___: self._confirmed.put(id)
+        client.loop_start()
+        self._sender = threading.Thread(target=self._send_all, name="mqtt", daemon=True)
         self._sender.start()
 
     def publish(self, result: Result) -> None:
@@ -81,9 +67,7 @@ class Mqtt:
         if self._client.is_connected():
             with suppress(RuntimeError, ValueError):
                 self._client.publish(f"{self.topic}/state", "offline", qos=1, retain=True).wait_for_publish(_FLUSH_S)
-        self._client.on_disconnect = None
-        self._client.disconnect()
-        self._client.loop_stop()
+        self._disconnect()
 
     def health(self) -> OutputHealth:
         problem, lost = self._problem, self._outbox.lost
@@ -92,6 +76,31 @@ class Mqtt:
             (f"the MQTT broker was away for so long that {lost} results never reached it",) if lost else (),
             lost,
         )
+
+    def probe(self) -> str:
+        """Under another name and with no last will, so that a station that is running is not disturbed."""
+        self._client = self._new_client(f"{self.topic}/doctor")
+        self._client.loop_start()
+        deadline = time.monotonic() + _PROBE_S
+        while self._problem == _NOT_YET and time.monotonic() < deadline:
+            time.sleep(_TICK_S)
+        problem = self._problem
+        self._disconnect()
+        if problem:
+            raise EdgeCladError(f"the MQTT broker {problem}")
+        return f"the broker accepts the station, and its subscription to {self.topic}/trigger"
+
+    def _new_client(self, name: str) -> Client:
+        client = self._broker.client(name, self._ca_file)
+        client.on_connect, client.on_subscribe = self._connected, self._subscribed
+        client.on_connect_fail = lambda *_: self._report("cannot be reached, or its certificate is not trusted")
+        client.on_disconnect = lambda *_: self._report(self._problem or "is lost")
+        return client
+
+    def _disconnect(self) -> None:
+        self._client.on_disconnect = None
+        self._client.disconnect()
+        self._client.loop_stop()
 
     def _send_all(self) -> None:
         next_beat = 0.0
@@ -173,19 +182,3 @@ def _label(value: object) -> str | None:
     if type(value) not in (str, int) or len(text := str(value)) > MAX_LABEL_LENGTH:
         raise ValueError
     return text.encode().decode()  # Half of a surrogate pair is refused here.
-
-
-def _parse(address: str) -> tuple[str, int, tuple[str, str | None] | None, bool, str]:
-    """Host, port, login, whether to use TLS, and the station's topic."""
-    try:
-        url = urlsplit(address)
-        topic = unquote(url.path).strip("/") or f"edge-clad/{socket.gethostname()}"
-        # An unescaped / ? or # in a password would push the rest of it into the topic.
-        if url.scheme not in _PORTS or not url.hostname or url.query or url.fragment or set(topic) & set("@+#"):
-            raise ValueError
-        login = (unquote(url.username), url.password and unquote(url.password)) if url.username else None
-        return url.hostname, url.port or _PORTS[url.scheme], login, url.scheme == "mqtts", topic
-    except ValueError:
-        raise EdgeCladError(
-            "write the broker as mqtt[s]://[user:password@]host[:port][/topic], with the password percent-encoded"
-        ) from None
