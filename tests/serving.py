@@ -26,7 +26,8 @@ def free_port():
 class Served(httpx.Client):
     def __init__(self, folder, options, environment):
         self._errors = tempfile.TemporaryFile("w+")  # noqa: SIM115
-        command = [sys.executable, "-m", "edge_clad", "serve", "--port", "0", *map(str, options)]
+        command = [sys.executable, "-m", "edge_clad", "serve", *map(str, options)]
+        command += [] if "--port" in options else ["--port", "0"]
         self.process = subprocess.Popen(
             command, cwd=folder, env=os.environ | environment, stdout=subprocess.PIPE, stderr=self._errors, text=True
         )

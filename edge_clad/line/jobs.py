@@ -180,7 +180,8 @@ def _work(
             result: Any = asdict(station.learn(job.task, photos, progress=progress, **options))
         else:
             result = [each.as_dict() for each in station.correct(job.task, photos, job.kind, progress)]
-        reporter.send({"state": "done", "result": result, "fraction": 1.0})
+        change = station.status(prove=False).last_change
+        reporter.send({"state": "done", "result": result, "fraction": 1.0, "change": change and change.id})
     except EdgeCladError as error:
         reporter.send({"state": "failed", "error": str(error)})
 
@@ -188,7 +189,7 @@ def _work(
 def _renamed(value: Any, names: Mapping[Path, str]) -> Any:
     """With the names that people know in place of the temporary files'."""
     if isinstance(value, dict):
-        return {key: _renamed(each, names) for key, each in value.items()}
+        return {_renamed(key, names): _renamed(each, names) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return [_renamed(each, names) for each in value]
     for path, name in names.items() if isinstance(value, str) else ():

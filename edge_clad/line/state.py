@@ -1,7 +1,6 @@
 """What the line is set to run, and what it has counted. Both are the same for every client and source."""
 
 import threading
-import time
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +9,6 @@ from typing import Any
 from pydantic import Field, ValidationError
 
 from edge_clad.errors import StorageError
-from edge_clad.line.result import timestamp
 from edge_clad.results import Verdict
 from edge_clad.settings import Frozen
 from edge_clad.storage.files import replacing
@@ -61,10 +59,9 @@ class LineState:
 
 
 class Counts:
-    """The parts of each verdict since this object was made."""
+    """The parts of each verdict since the line started."""
 
     def __init__(self) -> None:
-        self._since = timestamp(time.time())
         self._parts = Counter[Verdict](dict.fromkeys(("good", "defect", "unknown", "error"), 0))
 
     def add(self, verdict: Verdict) -> None:
@@ -73,4 +70,4 @@ class Counts:
     def as_dict(self) -> dict[str, Any]:
         parts = {str(verdict): count for verdict, count in self._parts.items()}
         total = sum(parts.values())
-        return {"since": self._since, "total": total, **parts, "yield": parts["good"] / total if total else None}
+        return {"total": total, **parts, "yield": parts["good"] / total if total else None}

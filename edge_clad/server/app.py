@@ -11,11 +11,11 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from edge_clad.errors import BusyError, CameraError, EdgeCladError, ProviderError, StorageError
+from edge_clad.errors import BusyError, CameraError, ConflictError, EdgeCladError, ProviderError, StorageError
 from edge_clad.server.access import Access, Tokens, refusal
 
 _PAGE = Path(__file__).with_name("page")
-_STATUS: dict[type, int] = {BusyError: 503, CameraError: 503, ProviderError: 500, StorageError: 500}
+_STATUS: dict[type, int] = {ConflictError: 409, BusyError: 503, CameraError: 503, ProviderError: 500, StorageError: 500}
 
 
 def build_app(routers: Iterable[APIRouter], tokens: Tokens) -> FastAPI:

@@ -10,10 +10,11 @@ from pydantic import BaseModel
 
 from edge_clad.imaging.files import Pixels, encode_image, read_image
 from edge_clad.imaging.regions import Region
-from edge_clad.imaging.views import resize
 from edge_clad.line.line import Line
+from edge_clad.line.outputs.history import Recorder
 from edge_clad.line.result import MAX_LABEL_LENGTH, MAX_RECENT, Origin, Passage, Request
 from edge_clad.line.sources.frames import Frame
+from edge_clad.records.pictures import SCREEN_PX, for_screen
 from edge_clad.results import InspectedPart, Verdict
 from edge_clad.server.answers import Answers
 
@@ -23,7 +24,7 @@ IMAGE_BODY = {
         "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
     }
 }
-_SCREEN_PX = 1280
+_JPEG = "image/jpeg"
 
 Expected = Annotated[str | None, Query(description="The product expected. Any other is never good.")]
 Label = Annotated[str | None, Query(max_length=MAX_LABEL_LENGTH, description="It comes back in the result.")]
@@ -65,7 +66,7 @@ class ResultObject(BaseModel):
     error: str | None
 
 
-def inspecting_routes(line: Line) -> APIRouter:
+def inspecting_routes(line: Line, recorder: Recorder) -> APIRouter:
     router, answer = APIRouter(tags=["inspecting"]), Answers()
 
     @router.post("/inspect", response_model=ResultObject, openapi_extra=IMAGE_BODY)
@@ -106,7 +107,7 @@ def inspecting_routes(line: Line) -> APIRouter:
     def camera(camera: CameraName = None, full: bool = False) -> Response:
         """What a camera sees, as a JPEG for a screen or, with `full`, as a PNG to learn from. Nothing is inspected."""
         pixels = line.camera(camera).snapshot()
-        return Response(encode_image(pixels, ".png"), media_type="image/png") if full else _jpeg(_shrunk(pixels))
+        return Response(encode_image(pixels, ".png"), media_type="image/png") if full else _jpeg(for_screen(pixels))
 
     @router.get("/results")
     def results(limit: Annotated[int, Query(ge=1)] = MAX_RECENT) -> list[dict[str, Any]]:
@@ -118,28 +119,21 @@ def inspecting_routes(line: Line) -> APIRouter:
     def result_picture(
         id: int,
         picture: Literal["image", "overlay"],
-        px: Annotated[int, Query(ge=16, le=4096, description="The longer side, at most.")] = _SCREEN_PX,
+        px: Annotated[int, Query(ge=16, le=4096, description="The longer side, at most.")] = SCREEN_PX,
     ) -> Response:
-        """As a JPEG."""
-        shown = _shrunk(read_image(kept_image(line, id)), px)
-        if picture == "overlay" and (result := line.recent.find(id)):
-            shown = replace(result.inspection, height=shown.shape[0], width=shown.shape[1]).overlay(shown)
-        return _jpeg(shown)
+        """As a JPEG, from memory or from the history."""
+        line.supervisor.drop_forgotten()
+        if (result := line.recent.find(id)) and result.image is not None:
+            shown = for_screen(read_image(result.image), px)
+            if picture == "overlay" and result.inspection.coarse_map is not None:
+                shown = replace(result.inspection, height=shown.shape[0], width=shown.shape[1]).overlay(shown)
+            return _jpeg(shown)
+        if kept := recorder.history.picture(id, picture):
+            return _jpeg(for_screen(read_image(kept), px)) if px < SCREEN_PX else Response(kept, media_type=_JPEG)
+        raise HTTPException(404, f"the picture of result {id} is no longer kept")
 
     return router
 
 
-def kept_image(line: Line, id: int) -> Pixels | bytes:
-    line.supervisor.drop_forgotten()
-    if (result := line.recent.find(id)) and result.image is not None:
-        return result.image
-    raise HTTPException(404, f"the picture of result {id} is no longer kept")
-
-
-def _shrunk(image: Pixels, longer_px: int = _SCREEN_PX) -> Pixels:
-    zoom = longer_px / max(image.shape)
-    return image if zoom >= 1 else resize(image, *(max(8, round(side * zoom)) for side in image.shape[:2]))
-
-
 def _jpeg(image: Pixels) -> Response:
-    return Response(encode_image(image, ".jpg"), media_type="image/jpeg")
+    return Response(encode_image(image, ".jpg"), media_type=_JPEG)

@@ -1,7 +1,7 @@
 """Endpoints for whoever runs or watches the line: its state, its health, and Prometheus metrics."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
 from typing import Annotated, Any
 
@@ -24,7 +24,6 @@ from edge_clad.line.jobs import Jobs
 from edge_clad.line.line import Line
 from edge_clad.line.outputs import OutputHealth
 from edge_clad.line.result import MAX_LABEL_LENGTH, Result, timestamp
-from edge_clad.line.state import Counts
 from edge_clad.line.supervision import Health
 
 _LATENCY_BUCKETS_S = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10)
@@ -43,7 +42,8 @@ class LineChange(BaseModel):
 class Metrics(Collector):
     """An output that Prometheus reads."""
 
-    def __init__(self) -> None:
+    def __init__(self, further: Callable[[], Iterable[Metric]]) -> None:
+        self._further = further
         self.registry = registry = CollectorRegistry()
         self._results = Counter("edge_clad_results", "Inspections.", ("task", "verdict"), registry=registry)
         self._latency = Histogram(
@@ -78,6 +78,8 @@ class Metrics(Collector):
         lost = {type(output).__name__.lower(): output.health().lost for output in self._line.outputs}
         yield CounterMetricFamily("edge_clad_log_lost", "Results or pictures not logged.", lost.get("recorder", 0))
         yield CounterMetricFamily("edge_clad_mqtt_lost", "Results that never reached the broker.", lost.get("mqtt", 0))
+        yield CounterMetricFamily("edge_clad_late", "Verdicts that were too late for the ejector.", lost.get("gpio", 0))
+        yield from self._further()
         if not status:
             return
         yield GaugeMetricFamily("edge_clad_replay_budget_bytes", "The store's limit.", status.replay.budget_bytes)
@@ -131,12 +133,6 @@ def monitoring_routes(line: Line, config: LineConfig, jobs: Jobs, metrics: Metri
             changes["camera_tasks"] = {name: task for name, task in own.items() if task is not None}
         line.state.change(**changes)
         line.supervisor.check()
-        return describe(request)
-
-    @router.delete("/line/counts")
-    async def reset_counts(request: Request) -> dict[str, Any]:
-        """Count from zero again, as at the start of a shift. The history is not touched."""
-        line.counts = Counts()
         return describe(request)
 
     @router.get("/health")

@@ -1,8 +1,9 @@
 """Endpoints that show and change products. A name is a query parameter, since it may hold a slash."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import ConfigDict
 
@@ -21,7 +22,7 @@ class Change(Frozen):
 
     budget: int | str | None = None
     task: str | None = None
-    threshold: float | None = None
+    threshold: float | Literal["auto"] | None = None
     false_rejects: float | None = None
 
 
@@ -30,6 +31,12 @@ class Scores:
     good: list[float]
     """Of the photos that set the threshold."""
     defects: list[float]
+
+
+@dataclass(frozen=True)
+class Undo:
+    id: str
+    what: str
 
 
 def product_routes(line: Line, jobs: Jobs) -> APIRouter:
@@ -82,10 +89,16 @@ def product_routes(line: Line, jobs: Jobs) -> APIRouter:
         station.set(task=task, ignore=False)
         return station.status()
 
+    @router.get("/rollback")
+    def last_change() -> Undo | None:
+        """What would be undone."""
+        change = station.status(prove=False).last_change
+        return change and Undo(change.id, change.summary)
+
     @router.post("/rollback", dependencies=idle)
-    def rollback() -> Status:
-        """Undo the last change."""
-        station.rollback()
-        return station.status()
+    def rollback(id: Annotated[str | None, Query(description="Undo no other change.")] = None) -> dict[str, Any]:
+        """Undo the last change. The answer is the status, with `undone`."""
+        change = station.rollback(id)
+        return asdict(station.status()) | {"undone": Undo(change.id, change.summary)}
 
     return router

@@ -14,29 +14,19 @@ from edge_clad.line.config import LineConfig
 from edge_clad.line.jobs import Jobs
 from edge_clad.line.line import Line
 from edge_clad.line.network import listen
-from edge_clad.line.outputs import OutputHealth
-from edge_clad.line.outputs.recorder import Recorder as LogWriter
+from edge_clad.line.outputs.drift import DriftWatch
+from edge_clad.line.outputs.history import Recorder
 from edge_clad.line.running import running
 from edge_clad.server.access import Tokens
 from edge_clad.server.app import build_app
 from edge_clad.server.inspecting import inspecting_routes
 from edge_clad.server.monitoring import Metrics, monitoring_routes
 from edge_clad.server.products import product_routes
+from edge_clad.server.records import records_metrics, records_routes
 from edge_clad.server.teaching import teaching_routes
 from edge_clad.station import Station
-from edge_clad.storage.log import ResultLog
 
 _MAX_CONNECTIONS = 200
-
-
-class Recorder(LogWriter):
-    publish, stop = LogWriter.__call__, LogWriter.close
-
-    def start(self, line: Line) -> None:
-        """It has been running since it was made."""
-
-    def health(self) -> OutputHealth:
-        return OutputHealth(lost=self.lost)
 
 
 def serve(
@@ -46,17 +36,18 @@ def serve(
     tokens.check(host)
     # uvicorn raises the signal again once it has stopped, which must not skip the closing of all the rest.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    log = ResultLog(station.home, station.device.log_budget)
-    recorder, metrics = Recorder(log), Metrics()
+    recorder, drift = Recorder(station), DriftWatch(station)
+    metrics = Metrics(lambda: records_metrics(drift))
     with (
         suppress(KeyboardInterrupt),
         listen(host, port) as listener,
-        running(station, config, [metrics, recorder], log.newest_id) as line,
+        running(station, config, [metrics, recorder, drift], recorder.newest_id) as line,
         closing(Jobs(station)) as jobs,
     ):
         routers = (
-            inspecting_routes(line),
-            teaching_routes(line, jobs),
+            inspecting_routes(line, recorder),
+            teaching_routes(line, jobs, recorder),
+            records_routes(line, recorder, drift),
             product_routes(line, jobs),
             monitoring_routes(line, config, jobs, metrics),
         )

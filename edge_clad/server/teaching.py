@@ -4,6 +4,7 @@ import io
 import shutil
 from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Literal
@@ -13,9 +14,10 @@ from fastapi import APIRouter, File, HTTPException, Query, UploadFile
 from edge_clad.imaging.files import encode_image
 from edge_clad.line.jobs import Gather, Job, Jobs
 from edge_clad.line.line import Line
+from edge_clad.line.outputs.history import Recorder
 from edge_clad.line.sources.camera import Camera
 from edge_clad.line.sources.opening import captured
-from edge_clad.server.inspecting import CameraName, kept_image
+from edge_clad.server.inspecting import CameraName
 from edge_clad.settings import Preset
 from edge_clad.teaching import MAX_TILES, check_name, require_learning
 from edge_clad.work import Progress
@@ -23,7 +25,7 @@ from edge_clad.work import Progress
 Photos = Annotated[list[UploadFile] | None, File(description="Image files, up to 1,000.")]
 
 
-def teaching_routes(line: Line, jobs: Jobs) -> APIRouter:
+def teaching_routes(line: Line, jobs: Jobs, recorder: Recorder) -> APIRouter:
     router = APIRouter(tags=["teaching"])
 
     @router.post("/learn", status_code=202)
@@ -56,12 +58,20 @@ def teaching_routes(line: Line, jobs: Jobs) -> APIRouter:
         line.station.status(prove=False).task(task)
         if bool(photos) == (result is not None):
             raise HTTPException(400, "give either files named `photos`, or `result`")
-        if result is not None:
-            image = kept_image(line, result)
-            data = image if isinstance(image, bytes) else encode_image(image, ".png")
-            photos = [UploadFile(io.BytesIO(data), filename=f"result {result}")]
         jobs.require_idle()
-        return jobs.start(verdict, task, _uploaded(photos or []))
+        if result is None:
+            return jobs.start(verdict, task, _uploaded(photos or []))
+        photo = UploadFile(io.BytesIO(original(result)), filename=f"result {result}")
+        return jobs.start(verdict, task, _uploaded([photo]), partial(recorder.mark_corrected, result, verdict))
+
+    def original(id: int) -> bytes:
+        """Never the history's picture for a screen, whose artefacts would be learned."""
+        line.supervisor.drop_forgotten()
+        if (result := line.recent.find(id)) and result.image is not None:
+            return result.image if isinstance(result.image, bytes) else encode_image(result.image, ".png")
+        if kept := recorder.original(id):
+            return kept
+        raise HTTPException(404, f"the full-size picture of result {id} is no longer kept: show the part again")
 
     @router.get("/job")
     def job() -> Job | None:

@@ -35,8 +35,8 @@ def test_with_a_token_only_the_bare_page_is_open_and_an_operator_changes_nothing
         for method in methods.keys() - {"get"}
         if not path.endswith("/flag")
     ]
-    assert {server.request(*change, headers=operator).status_code for change in changes} == {403} and len(changes) > 9
-    assert server.post("/results/1/flag", json={"as": "defect"}, headers=operator).status_code not in (401, 403)
+    assert {server.request(*change, headers=operator).status_code for change in changes} == {403} and len(changes) > 8
+    assert server.post("/results/1/flag", json={"as": "defect"}, headers=operator).status_code == 404
     for path in ("/line", "/health", "/products", "/results", "/metrics", "/camera", "/openapi.json"):
         assert server.get(path).status_code == 401
     assert server.get("/health", headers={"Authorization": f"Bearer {TOKEN}x"}).status_code == 401

@@ -37,6 +37,9 @@ def test_a_good_part_on_the_wrong_line_is_rejected_and_logged_with_its_picture(s
     logged = [json.loads(line) for line in next(station.home.glob("log/*.jsonl")).read_text().splitlines()]
     assert [line["id"] for line in logged] == [answer["id"] for answer in answers] and logged[1]["picture"] is None
     assert np.abs(read_image(station.home / "log" / logged[0]["picture"]) - unseen(1).astype(int)).mean() < 4
+    again = serve()
+    assert read_image(again.get(f"/results/{answers[0]['id']}/overlay?px=160").content).shape == (160, 160, 3)
+    assert again.inspect(b"")["id"] > answers[1]["id"]
 
 
 def test_whatever_goes_wrong_the_verdict_is_error(toy, serve):

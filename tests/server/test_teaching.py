@@ -46,11 +46,16 @@ def test_corrections_masks_thresholds_and_rollback(tiny, serve):
     server = serve()
     result = server.inspect(png(unseen(0, "stain")))
     server.post("/correct", params={"task": "gear", "as": "defect", "result": result["id"]})
-    assert server.finished_job()["state"] == "done"
+    assert (job := server.finished_job())["change"] == server.get("/rollback").json()["id"]
+    assert server.get("/history").json()[0]["corrected"] == "defect"
     assert server.get("/products/scores?task=gear").json()["defects"] == [result["score"]]
     server.put("/products/ignore?task=gear", content=png(corner_mask()))
     assert server.patch("/products", json={"task": "gear", "threshold": 7}).json()["tasks"][0]["threshold"] == 7
-    task = server.post("/rollback").json()["tasks"][0]
-    assert task["threshold"] < 7 and task["has_mask"]
+    change = server.get("/rollback").json()
+    assert "threshold" in change["what"] and server.post("/rollback", params={"id": job["change"]}).status_code == 409
+    undone = server.post("/rollback", params={"id": change["id"]}).json()
+    assert undone["undone"] == change and undone["tasks"][0]["threshold"] < 7 and undone["tasks"][0]["has_mask"]
+    server.patch("/products", json={"task": "gear", "threshold": 7})
+    assert server.patch("/products", json={"task": "gear", "threshold": "auto"}).json()["tasks"] == undone["tasks"]
     assert server.patch("/products", json={"budget": 1}).status_code == 400
     assert "Warning" not in server.errors()

@@ -71,7 +71,10 @@ class Modbus:
 
     async def _shut_down(self) -> None:
         await self._server.shutdown()
-        await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()}, return_exceptions=True)
+        timers = asyncio.all_tasks() - {asyncio.current_task()}
+        for timer in timers:
+            timer.cancel()
+        await asyncio.gather(*timers, return_exceptions=True)
 
     async def _access(
         self, function: int, _: int, address: int, count: int, answer: list[int], values: Sequence[int] | None
@@ -113,7 +116,8 @@ class _Connection(ServerRequestHandler):
         self._plcs = plcs
 
     def callback_connected(self) -> None:
-        super().callback_connected()
         peer = self.transport.get_extra_info("peername")
         if self._plcs and not (peer and ipaddress.ip_address(peer[0]) in self._plcs):
             self.close()
+        else:
+            super().callback_connected()
