@@ -87,9 +87,11 @@ class _Calibrator:
     def remasked(self, product: Product, ignore: Digest | None, checks: Sequence[Pixels]) -> dict[str, object]:
         """The product's stored scores under another mask. The scale stays, so a threshold set by hand holds."""
         masked = product.model_copy(update={"ignore": ignore})
-        ratios = self._log_ratios(product, masked, checks)
-        change = float(np.exp(ratios.mean())) if len(ratios) else 1.0
-        good_scores = {key: score * change for key, score in product.good_scores.items()}
+        # Compression only raises a copy's score, and a mask may hide just that. So the copies are believed only
+        # as far as they fall below a typical good part.
+        copies = self._view_scores((product, masked), checks) or [[product.typical_score] * 2]
+        old, new = (min(product.typical_score, geometric_mean(scores)) for scores in zip(*copies, strict=True))
+        good_scores = {key: score * new / old for key, score in product.good_scores.items()}
         return {"good_scores": good_scores, "defect_scores": self._rescaled(product, masked, 1.0).defect_scores}
 
     def with_batch(self, product: Product, batch: Batch) -> Product:
@@ -133,12 +135,18 @@ class _Calibrator:
         self, product: Product, moved: Product, views: Sequence[Pixels], tiles: Sequence[Tile | None] = ()
     ) -> Floats:
         """How each view's score changes from the product's present models to those of `moved`."""
+        return np.log([after / before for before, after in self._view_scores((product, moved), views, tiles)])
+
+    def _view_scores(
+        self, products: Sequence[Product], views: Sequence[Pixels], tiles: Sequence[Tile | None] = ()
+    ) -> list[list[float]]:
+        """For each view, its raw score under each version of a product."""
         if not views:
-            return np.zeros(0, np.float32)
-        before, after, encoder = self._scorer(product), self._scorer(moved), self._draft.encoder
+            return []
+        scorers, encoder = [self._scorer(product) for product in products], self._draft.encoder
 
-        def ratio(item: tuple[Pixels, Tile | None]) -> float:
-            features, tile = encoder(item[0]).features, item[1]
-            return max(after.of_view(features, tile), _LEAST_SCORE) / max(before.of_view(features, tile), _LEAST_SCORE)
+        def scores(item: tuple[Pixels, Tile | None]) -> list[float]:
+            features = encoder(item[0]).features
+            return [max(scorer.of_view(features, item[1]), _LEAST_SCORE) for scorer in scorers]
 
-        return np.log(list(ordered_map(ratio, zip_longest(views, tiles), self._workers.threads)))
+        return list(ordered_map(scores, zip_longest(views, tiles), self._workers.threads))

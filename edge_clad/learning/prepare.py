@@ -1,6 +1,6 @@
 """The first stage: read the photos, leave out those that do not belong, and set some aside from training."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -11,7 +11,7 @@ from edge_clad.imaging.views import tile_windows
 from edge_clad.inference.reference import with_reference
 from edge_clad.learning.draft import Draft
 from edge_clad.learning.photos import MIN_PHOTOS, Photo, depth_of, fair_sample, picture_of, read_photos, tiles_of
-from edge_clad.learning.screening import screen
+from edge_clad.learning.screening import Screening, screen
 from edge_clad.storage.manifest import Product
 from edge_clad.work import Workers
 
@@ -55,25 +55,28 @@ def prepare(draft: Draft, task: str, sources: Sequence[Source], backbone: str, w
 
     reasons = dict.fromkeys(product.defect_scores, "it is a confirmed defect")
     judged = draft.trained_on(task).union(product.good_scores, reasons)
-    if new := [photo for photo in photos if photo.fingerprint not in judged]:
-        reasons |= screen(draft, product, new, workers)
+    new = [photo for photo in photos if photo.fingerprint not in judged]
+    screening = screen(draft, product, new, workers) if new else Screening({})
+    reasons |= screening.left_out
     left_out = dict(
         sorted((photo.name, reasons[photo.fingerprint]) for photo in photos if photo.fingerprint in reasons)
     )
     photos = [photo for photo in photos if photo.fingerprint not in reasons]
     _require_enough(photos, product, left_out)
-    batch = split(draft, product, photos, workers)
+    batch = split(draft, product, photos, workers, screening.doubtful)
     return replace(batch, left_out=left_out, patch_px=_patch_px(draft, product, batch.training[0]))
 
 
-def split(draft: Draft, product: Product, photos: list[Photo], workers: Workers) -> Batch:
+def split(
+    draft: Draft, product: Product, photos: list[Photo], workers: Workers, doubtful: Collection[str] = ()
+) -> Batch:
     def views(photos: list[Photo], limit: int) -> list[Pixels]:
         if product.tiles > 1:
             tiles = workers.stream("Cutting tiles", partial(tiles_of, draft, product), photos)
             photos = fair_sample(chain.from_iterable(tiles), limit)
         return [photo.view for photo in photos]
 
-    aside = _set_aside(draft, product, [photo.fingerprint for photo in photos])
+    aside = _set_aside(draft, product, [photo.fingerprint for photo in photos if photo.fingerprint not in doubtful])
     check = [photo for photo in photos if photo.fingerprint in aside]
     training = [photo for photo in photos if photo.fingerprint not in aside]
     if not training:

@@ -4,7 +4,7 @@ One photo that does not belong can spoil a product: it raises the threshold, or 
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -32,6 +32,16 @@ _OVERRULING_SHARE = 0.2
 # A group with less than this share of the batch's usual contrast is the scene without its part.
 _LEAST_CONTRAST = 1 / 3
 _LIGHT_SAMPLES = 8
+# A threshold can be too tight, and an update is how the product learns better. So a photo may score somewhat
+# over it, the more so the less one photo weighs in its batch.
+_MOST_EXCESS = 0.6
+_PHOTOS_FOR_MOST_EXCESS = 20
+
+
+class Screening(NamedTuple):
+    left_out: Reasons
+    doubtful: Collection[str] = ()
+    """The fingerprints of photos that may be trained on, but must not set the threshold."""
 
 
 class _Opinion(NamedTuple):
@@ -43,11 +53,14 @@ class _Opinion(NamedTuple):
     """With the photo's light made that of the product's samples."""
 
 
-def screen(draft: Draft, product: Product, photos: Sequence[Photo], workers: Workers) -> Reasons:
+def screen(draft: Draft, product: Product, photos: Sequence[Photo], workers: Workers) -> Screening:
     """Raises if most of the photos show another known product."""
     distances = _distances(draft, product, photos, workers)
     reasons = _against_batch(draft, photos, distances, workers) if len(photos) >= MIN_PHOTOS else {}
-    return reasons | (_against_product(draft, product, photos, distances, workers) if product.network else {})
+    if not product.network:
+        return Screening(reasons)
+    rejected, doubtful = _against_product(draft, product, photos, distances, workers)
+    return Screening(reasons | rejected, doubtful)
 
 
 def _distances(draft: Draft, product: Product, photos: Sequence[Photo], workers: Workers) -> Floats:
@@ -94,7 +107,7 @@ def _contrast(view: Pixels) -> float:
 
 def _against_product(
     draft: Draft, product: Product, photos: Sequence[Photo], distances: Floats, workers: Workers
-) -> Reasons:
+) -> Screening:
     # Not the threshold in use, which a user or a confirmed defect may have moved.
     limit = predicted_quantile(product.good_scores.values(), 1 - DEFAULT_FALSE_REJECTS)
     opinions = _opinions(draft, product, photos, limit, workers)
@@ -108,17 +121,21 @@ def _against_product(
     in_new_light = np.mean([each.score <= limit for each in opinions]) < 0.5
     scores = np.array([min(each.score, each.relit_score) if in_new_light else each.score for each in opinions])
     group = max(MIN_PHOTOS, round(_OVERRULING_SHARE * len(photos)))
+    tolerance = 1 + _MOST_EXCESS * min(1, (len(photos) - 1) / _PHOTOS_FOR_MOST_EXCESS)
 
-    reasons = {}
+    reasons, doubtful = {}, set()
     for photo, opinion, score, to_others in zip(photos, opinions, scores, distances, strict=True):
         # What the photos most like it score. A typical good part of the product scores 1.
         alike = scores[np.argsort(to_others)[1:group]] if len(photos) >= group else [1]
+        allowed = limit * max(1, np.quantile(alike, 0.25, method="lower"))
         if opinion.shows != product.name:
             shown = repr(opinion.shows) if opinion.shows else "no part like those learned"
             reasons[photo.fingerprint] = f"it shows {shown}"
-        elif score > limit * max(1, np.quantile(alike, 0.25, method="lower")):
+        elif score > tolerance * allowed:
             reasons[photo.fingerprint] = f"it scores {opinion.score:.2f}, and good parts score up to {limit:.2f}"
-    return reasons
+        elif score > allowed:
+            doubtful.add(photo.fingerprint)
+    return Screening(reasons, doubtful)
 
 
 def _opinions(

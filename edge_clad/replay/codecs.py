@@ -14,6 +14,7 @@ from edge_clad.imaging.views import resize
 from edge_clad.settings import Settings
 
 _SHAPE = struct.Struct("<HH")
+LOSSLESS_QUALITY = 101
 
 
 class Codec(Protocol):

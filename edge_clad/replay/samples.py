@@ -7,7 +7,7 @@ from typing import Literal
 
 from edge_clad.imaging.files import Pixels
 from edge_clad.imaging.views import FINGERPRINT_LENGTH
-from edge_clad.replay.codecs import WebpCodec
+from edge_clad.replay.codecs import LOSSLESS_QUALITY, WebpCodec
 
 Role = Literal["replay", "correction", "check", "defect"]
 """Replay samples are trained on, and so are corrections, which were false alarms. The others never are:
@@ -56,9 +56,11 @@ def defects_first(ranked: Sequence[Sample]) -> list[Sample]:
     return [*others[:2], *(sample for sample in ranked if sample.role == "defect"), *others[2:]]
 
 
-def encode_defect(fingerprint: str, view: Pixels) -> Sample:
+def encode_defect(fingerprint: str, view: Pixels, lossless: bool) -> Sample:
     """Always as WebP, since a thumbnail would lose the defect."""
-    return Sample("defect", fingerprint.encode() + WebpCodec().encode(view))
+    return Sample(
+        "defect", fingerprint.encode() + (WebpCodec(LOSSLESS_QUALITY) if lossless else WebpCodec()).encode(view)
+    )
 
 
 def defect_fingerprint(sample: Sample) -> str | None:

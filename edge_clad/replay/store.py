@@ -16,6 +16,10 @@ Samples = Mapping[str, Sequence[Sample]]
 # However many products share a fixed number of views, each gets these.
 _MIN_RECALLED = 3
 
+# Only a lossless copy of a defect scores as its photo does. It is six times as large and is evicted last,
+# so past this share of the budget, defects are stored lossily, and leave room for replay.
+_LOSSLESS_DEFECTS_SHARE = 0.25
+
 
 class ReplayStore:
     """In memory. It may hold more than the budget until it is saved, which keeps only `within_budget`."""
@@ -80,7 +84,12 @@ class ReplayStore:
 
     def with_defects(self, task: str, views: Mapping[str, Pixels], scores: Mapping[str, float]) -> "ReplayStore":
         """Both are by fingerprint. The faintest defects are kept longest, since a change is likeliest to lose them."""
-        held = [*self.samples[task], *(encode_defect(*each) for each in views.items())]
+        held = list(self.samples[task])
+        defect_bytes = sum(len(sample.data) for name in self.samples for sample in self.of_role(name, "defect"))
+        for fingerprint in sorted(views, key=scores.__getitem__):
+            lossless = defect_bytes < _LOSSLESS_DEFECTS_SHARE * self._budget_bytes
+            held.append(encode_defect(fingerprint, views[fingerprint], lossless))
+            defect_bytes += len(held[-1].data)
         return self._with(task, sorted(held, key=lambda sample: scores.get(defect_fingerprint(sample) or "", 0)))
 
     def without(self, task: str, fingerprints: Collection[str], views: Collection[Pixels]) -> "ReplayStore":

@@ -2,10 +2,10 @@ import cv2
 import numpy as np
 import pytest
 
-from edge_clad import EdgeCladError
+from edge_clad import EdgeCladError, Station
 from edge_clad.learning.calibrate import _Calibrator
 from edge_clad.storage.database import reading
-from tests.drawn import corner_mask, labelled, photos, save, unseen
+from tests.drawn import TINY, corner_mask, labelled, photos, save, unseen
 
 
 def stamped(seed):
@@ -125,12 +125,19 @@ def test_a_mask_cannot_hide_a_confirmed_defect_and_its_score_follows_the_mask(st
         station.set(task="gear", ignore=corner_mask())
     assert station.status() == before
 
-    unmasked = gear(station)
     station.set(task="gear", ignore=np.pad(np.ones((512, 420), np.uint8), ((0, 0), (92, 0))))
-    assert [*gear(station).defect_scores.values()] == [pytest.approx(station.inspect(serial).score, rel=0.05)]
-    assert max(gear(station).good_scores.values()) < 0.95 * max(unmasked.good_scores.values())
+    assert [*gear(station).defect_scores.values()] == [pytest.approx(station.inspect(serial).score, rel=1e-3)]
+
+
+def test_the_good_parts_scores_follow_a_mask_over_what_raised_them():
+    station, images = Station.open(), [labelled(0, seed, f"S-{seed * 1237}") for seed in range(10)]
+    station.learn("gear", images, replay="raw", settings=TINY | {"steps": 60})
+    unmasked = gear(station).good_scores
+    station.set(task="gear", roi=np.rot90(corner_mask(), 2))
+    masked, real = gear(station).good_scores, [result.score for result in station.inspect_many(images)]
+    assert np.mean([*masked.values()]) == pytest.approx(np.mean(real), rel=0.05) != 1
     station.set(task="gear", ignore=False)
-    assert gear(station).good_scores == pytest.approx(unmasked.good_scores)
+    assert gear(station).good_scores == pytest.approx(unmasked)
 
 
 def test_a_mask_cannot_hide_a_confirmed_defect_of_a_tiled_product(tiny):

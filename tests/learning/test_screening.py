@@ -1,5 +1,7 @@
 """What a station makes of new photos is tested without the training that would follow."""
 
+from itertools import islice
+
 import numpy as np
 import pytest
 
@@ -109,3 +111,12 @@ def test_nor_for_a_product_that_was_stored_with_no_record_of_them(tiny):
         stored.save(stored.manifest().with_products([product.model_copy(update={"trained": None})]))
     check = {photo.fingerprint for photo in prepared(tiny, "gear", photos(0, 40)).check}
     assert check > product.good_scores.keys() and not check & trained
+
+
+def test_a_photo_a_little_over_the_threshold_is_learned_but_never_sets_it(station):
+    good, bad, threshold = unseen(0).astype(float), unseen(0, "stain"), station.inspect(unseen(0)).threshold
+    blends = ((good + share * (bad - good)).astype(np.uint8) for share in np.arange(0.05, 1, 0.03))
+    faint = list(islice((image for image in blends if station.inspect(image).score > threshold), 3))
+    batch = prepared(station, "gear", faint + GOOD)
+    assert not batch.left_out and {"photo 1", "photo 2", "photo 3"} <= {photo.name for photo in batch.training}
+    assert left_out(station, faint[2:] + GOOD[:1]).keys() == {1}
