@@ -128,11 +128,6 @@ def products_in(result: Record) -> set[str]:
     return {name for each in things for key in ("task", "recognised") if (name := each.get(key)) is not None}
 
 
-def erase_pictures(home: Path, task: str) -> None:
-    for path in (home / _FOLDER).glob(f"*-{_tag(task)}.*"):
-        path.unlink(missing_ok=True)
-
-
 def keep_pictures_of(home: Path, known: Collection[str]) -> None:
     """Leave only the pictures whose line says that they show nothing but `known` products."""
     if pictures := {path.name: path for path in _files(home, "*.jpg")}:

@@ -35,7 +35,8 @@ def test_every_change_is_recorded_with_old_and_new_values(tiny, tmp_path):
     tiny.forget("gear")
     tiny.import_bundle(tmp_path / "bundle")
 
-    changes = tiny.history.changes(Search())[::-1]
+    first_lesson, *changes = tiny.history.changes(Search())[::-1]
+    assert differences(first_lesson)["gear", "photos"] == (None, 6)
     assert [each.action for each in changes] == ["set", "set", "rollback", "set", "learn", "forget", "import"]
     threshold, mask, undo, budget, lesson, forgetting, bundle = map(differences, changes)
     assert threshold["gear", "threshold"] == (first.threshold, 2.5) and threshold["gear", "model"][0] == first.model
@@ -43,12 +44,12 @@ def test_every_change_is_recorded_with_old_and_new_values(tiny, tmp_path):
     assert mask["gear", "mask"][0] is None and undo["gear", "mask"] == mask["gear", "mask"][::-1]
     assert budget[None, "budget_bytes"][1] == 3_000_000 and lesson["gear", "photos"] == (6, 12)
     assert forgetting["gear", "photos"] == (12, None) and bundle["gear", "model"] == (None, first.model)
-    assert len(tiny.history.changes(Search(task="gear"))) == 6 and tiny.history.changes(Search(until="1h")) == []
+    assert len(tiny.history.changes(Search(task="gear"))) == 7 and tiny.history.changes(Search(until="1d")) == []
 
 
 def test_a_correction_is_recorded(tiny):
     tiny.correct("gear", photos(0, 1, start=50), "defect")
-    (change,) = tiny.history.changes(Search())
+    change = tiny.history.changes(Search())[0]
     assert (change.action, differences(change)["gear", "confirmed_defects"]) == ("correct defect", (0, 1))
 
 

@@ -15,7 +15,7 @@ def test_a_part_is_found_again_after_a_restart_until_its_product_is_forgotten(st
     (row,) = server.get("/history", params={"serial": "S2"}).json()["results"]
     assert {key: row[key] for key in wrong.keys() & row.keys()} == {key: wrong[key] for key in wrong.keys() - {"map"}}
     assert server.post(f"/results/{good['id']}/flag", json={"as": "defect"}).json()["flag"] == "defect"
-    assert server.patch("/products", params={"task": "board"}, json={"threshold": 1.75}).is_success
+    assert server.patch("/products", json={"task": "board", "threshold": 1.75}).is_success
     server.stop()
 
     server = serve()
@@ -35,7 +35,7 @@ def test_a_part_is_found_again_after_a_restart_until_its_product_is_forgotten(st
         ("S2", "Größe"),
         ("'=1", "Größe"),
     ]
-    (change,) = server.get("/history/changes").json()
+    (change,) = server.get("/history/changes?limit=1").json()
     assert "to 1.75" in change["summary"] and "50.00%" in server.get("/report", params={"lot": "Größe"}).text
     assert server.get("/history/usage").json()["budget_bytes"] == 10**9 and server.get("/drift").json() == []
     assert "# TYPE edge_clad_drifting gauge" in server.get("/metrics").text
