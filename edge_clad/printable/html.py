@@ -16,7 +16,9 @@ def tag(name: str, /, *content: object, **attributes: object) -> Markup:
     """An element. An attribute's underscores become hyphens, and a last one is dropped: `class_`, `text_anchor`."""
     written = (Markup(' {}="{}"').format(key.rstrip("_").replace("_", "-"), value) for key, value in attributes.items())
     opening = Markup("<{}{}>").format(name, Markup().join(written))
-    return opening if name in ("img", "meta") else opening + Markup().join(map(escape, content)) + Markup("</{}>").format(name)
+    if name in ("img", "meta"):
+        return opening
+    return opening + Markup().join(map(escape, content)) + Markup("</{}>").format(name)
 
 
 def document(title: str, *blocks: Markup) -> bytes:
