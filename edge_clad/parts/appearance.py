@@ -9,13 +9,13 @@ import numpy as np
 
 from edge_clad.parts import pose
 from edge_clad.parts.blobs import Blob
-from edge_clad.parts.frame import Array, moved, rigid, sample, spun, turn_of
+from edge_clad.parts.frame import Array, moved, posed, rigid, sample, spun, turn_of
 from edge_clad.parts.pose import Template
 
 # On each side of the crop, as a share of the parts' mean length and width.
 _MARGIN = 0.06
 # A part has a pose if enough changes round it, and changes alike from part to part.
-_LEAST_ENERGY = 0.004
+_LEAST_ENERGY = 0.02
 _LEAST_AGREEMENT = 0.75
 # The least spread that is believed of each of `traits`.
 _LEAST_SPREAD = np.array([0.06, 0.06, 8, 8, 8, 6])
@@ -41,7 +41,7 @@ class Appearance:
         return self.template.align(blob) if self.has_pose else (self.centred_on(blob), 0.0)
 
     def centred_on(self, blob: Blob) -> Array:
-        return rigid(*blob.centre, self.template.habit or 0) @ rigid(*-np.array(self.template.centre))
+        return posed(blob.centre, self.template.habit or 0) @ rigid(*-np.array(self.template.centre))
 
     def misfit(self, blob: Blob) -> float:
         return float(np.sqrt(np.square((traits(blob) - self.traits[0]) / self.traits[1]).mean()))
@@ -58,7 +58,7 @@ def traits(blob: Blob) -> Array:
 def fit_appearance(blobs: Sequence[Blob], in_place: bool) -> Appearance:
     """From whole parts of about one size. If they are `in_place`, they may touch the frame's edge as these do."""
     layers = [pose.features(blob) for blob in blobs]
-    radius = max(np.hypot(*(blob.contour - blob.centre).T).max() for blob in blobs)
+    radius = max(blob.radius for blob in blobs)
     middle = math.ceil(1.25 * radius) + 4
     shape, centred = (2 * middle + 1,) * 2, rigid(-middle, -middle)
     spectra = [pose.ring_spectra(each, blob.centre, radius) for each, blob in zip(layers, blobs, strict=True)]
@@ -73,13 +73,23 @@ def fit_appearance(blobs: Sequence[Blob], in_place: bool) -> Appearance:
     if not has_pose:
         poses = [rigid(*blob.centre) @ centred for blob in blobs]
 
+    # The part may reach much further than what was outlined.
+    shape = (2 * (wide := math.ceil(3.5 * radius)) + 1,) * 2
+    poses = [each @ rigid(middle - wide, middle - wide) for each in poses]
     covered = np.array([sample(blob.mask, at, shape) for blob, at in zip(blobs, poses, strict=True)])
+    faint = _faint_extent(blobs, poses, covered, has_pose and habit is None)
     angles = np.array([turn_of(each) for each in poses])
     lying = float(np.angle(np.exp(1j * angles).sum())) if habit is not None and has_pose else None
-    to_square, shape = _crop(covered, lying) if has_pose else _round_crop(covered)
+    to_square, shape = _crop(covered | faint, lying) if has_pose else _round_crop(covered | faint)
     poses = [each @ to_square for each in poses]
     template = _template(blobs, layers, poses, shape, None if lying is None else lying + turn_of(to_square))
-    usual = _mean_in_view([blob.mask.astype(np.float32) for blob in blobs], blobs, poses, shape)
+    masks = [blob.mask.astype(np.float32) for blob in blobs]
+    # A handle that leaves the frame in nearly every photo is taken to go on.
+    going_on = np.mean(
+        [sample(each, at, shape, cv2.BORDER_REPLICATE) for each, at in zip(masks, poses, strict=True)], 0
+    )
+    usual = np.maximum(_mean_in_view(masks, blobs, poses, shape), going_on * (going_on > 0.7))
+    usual = np.maximum(usual, sample(faint.astype(np.float32), to_square, shape))
     if has_pose:
         costs = [template.align(blob)[1] for blob in blobs[:12]]
         template = replace(template, usual_cost=float(np.median(costs)))
@@ -135,6 +145,36 @@ def _has_pose(aligned: Sequence[Array], template: Template) -> bool:
     total = np.sum(spectra, axis=0)
     agreement = np.median([pose.correlation(each, total - each)[0] for each in spectra])
     return bool(agreement >= _LEAST_AGREEMENT and pose.energy(template.spectra) >= _LEAST_ENERGY)
+
+
+def _faint_extent(blobs: Sequence[Blob], poses: Sequence[Array], covered: Array, turning: bool) -> Array:
+    """uint8: where the part goes on too faintly to be outlined in one photo, like black on a dark belt.
+
+    In the mean of all photos the belt's grain is gone, and shadows are soft, so any sharp edge is the part's.
+    """
+    shape, seen = covered.shape[1:], []
+    for blob, at in zip(blobs[:21], poses, strict=False):
+        backdrop, to_source = blob.window.backdrop, blob.window.to_source @ at
+        difference = backdrop.within(backdrop.frame.view(to_source, shape), to_source)
+        scale = blob.window.in_frame(at, shape) * (difference.slack < 10) / (difference.level + 30)
+        seen.append(cv2.merge([difference.lighter * scale, 2 * difference.colour * scale]))
+    # Neighbours are in other places each time, and the median leaves them out.
+    median = np.median(seen, axis=0)
+    steps = np.abs(median - cv2.blur(median, (5, 5)))
+    edges = ((steps > np.maximum(0.025, 6 * np.median(steps, axis=(0, 1)))) & (np.abs(median) > 0.08)).any(axis=2)
+    if turning:
+        # Then no shadow falls on one place in most photos, and whatever is dark there is the part.
+        edges |= np.abs(cv2.blur(median[..., 0], (5, 5))) > 0.25
+    solid = (covered.mean(axis=0) > 0.5).view(np.uint8)
+    whole = cv2.morphologyEx(edges | solid, cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8))
+    contours, _ = cv2.findContours(whole, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    regions = (
+        cv2.drawContours(np.zeros_like(solid), [each], 0, (1,), cv2.FILLED) for each in contours if len(each) > 3
+    )
+    whole = np.maximum.reduce([solid, *(each for each in regions if (each & solid).any())])
+    # The part's own edge rings a little. Only what reaches well beyond it counts.
+    beyond = whole > cv2.dilate(solid, np.ones((7, 7), np.uint8))
+    return whole * (beyond.sum() > 0.08 * solid.sum())
 
 
 def _crop(covered: Array, lying: float | None) -> tuple[Array, tuple[int, int]]:

@@ -9,13 +9,13 @@ import cv2
 import numpy as np
 
 from edge_clad.imaging.files import Pixels
-from edge_clad.parts.frame import Array, Frame, sample, zoom
+from edge_clad.parts.frame import Array, Frame, inside, sample, zoom
 
 # A frame is searched on a grid of at most this many pixels. The background is kept at half of the grid's size,
 # and the light is measured in cells of an eighth.
 GRID_PIXELS = 48_000
 _CELL = 8
-_MOST_GAIN = 1.7
+_MOST_GAIN = 1.5
 _MOST_TINT = 1.3
 # Under this many grey levels a camera's black level counts for more than the light.
 _DARK = 20.0
@@ -32,6 +32,8 @@ class Limits(NamedTuple):
     """The share of the light that a shadow may take."""
     glow: float = 1.0
     """How many times the least visible difference a part may cast on the belt, as light or as colour."""
+    rim: float = math.inf
+    """How far the belt's grain dips below its surroundings. A deeper dip is the edge of a part, however faint."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,8 @@ class Background:
     """For the closer look that gives the outline."""
     scale: float = 1.0
     """Their pixels for each pixel of the product's first photos."""
+    blemish: float = 0.0
+    """The strength up to which a thing is a stain or a seam, such as good photos showed on this belt."""
 
     @cached_property
     def _colour(self) -> Array:
@@ -73,7 +77,7 @@ class Background:
         return _cells(self._layers), _cells(self.seen.astype(np.float32))[:, 0] > 0.9
 
     def resolution_of(self, frame: Frame) -> float:
-        """A frame with the photos' aspect ratio is the same scene at another resolution. Any other keeps their scale."""
+        """The photos' aspect ratio means the same scene at another resolution. Any other keeps their scale."""
         return frame.width / self.frame_px[1] if same_aspect((frame.height, frame.width), self.frame_px) else 1.0
 
     def behind(self, frame: Frame) -> "Backdrop | None":
@@ -84,7 +88,10 @@ class Background:
             shape = max(1, int(frame.height / step / 2)), max(1, int(frame.width / step / 2))
             centred = np.eye(3)
             centred[:2, 2] = (np.array(layers.shape[1::-1]) - shape[::-1]) / 2
+            beyond = 1 - inside((0, 0), np.array(layers.shape[1::-1]) - 1, centred, shape)
             layers = sample(layers, centred, shape, cv2.BORDER_REPLICATE)
+            # What lies beyond the learned frame is a guess.
+            layers[..., 3] += beyond * (8 + 0.06 * layers[..., 1])
             known = _cells(layers)
             seen = np.ones(len(known), bool)
         half = frame.view(zoom(2 * step), layers.shape)
@@ -137,11 +144,20 @@ class Difference(NamedTuple):
     def contrast(self, limits: Limits) -> Array:
         """float32, above 1 where the picture is not background."""
         visible = (5 + 0.08 * self.level) * limits.glow
-        up = np.maximum(visible, limits.lightness) + self.slack
+        up = np.maximum(visible, limits.lightness * limits.glow) + self.slack
         # A shadow darkens the texture too, so the two add up only in part.
         down = np.maximum(4 + limits.shadow * self.level + 0.3 * limits.lightness, limits.lightness) + self.slack
         aside = np.maximum(0.4 * visible, limits.colour) + 0.5 * self.slack + 0.08 * np.abs(self.lighter)
-        return np.maximum(np.maximum(self.lighter / up, -self.lighter / down), self.colour / aside)
+        contrast = np.maximum(np.maximum(self.lighter / up, -self.lighter / down), self.colour / aside)
+        if math.isinf(limits.rim):
+            return contrast
+        rim = self.dip() / (np.maximum(1 + 0.03 * self.level, limits.rim) + self.slack)
+        return np.maximum(contrast, np.minimum(rim, -self.lighter / (up + 1)))
+
+    def dip(self) -> Array:
+        """How much darker each pixel is than its surroundings. Light is left out, or it would dig a moat."""
+        darker = np.minimum(self.lighter, 0)
+        return cv2.blur(darker, (5, 5)) - darker
 
 
 @dataclass(frozen=True, eq=False)

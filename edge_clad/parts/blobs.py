@@ -1,7 +1,7 @@
 """What stands out from the background: noticed on the grid, and then outlined in a closer view."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -33,6 +33,10 @@ class Window:
         frame = self.backdrop.frame
         return moved(np.array([[0, 0], [frame.width - 1, frame.height - 1]]), np.linalg.inv(self.to_source))
 
+    @cached_property
+    def contrast(self) -> Array:
+        return self.difference.contrast(self.backdrop.background.coarse)
+
     def in_frame(self, to_window: Array, shape: tuple[int, ...]) -> Array:
         """float32 over a crop: 1 where it lies inside the frame."""
         return inside(self.frame_box[0], self.frame_box[1], to_window, shape)
@@ -54,12 +58,17 @@ class Window:
         return sorted(blobs, key=lambda blob: -blob.area)
 
     @cached_property
+    def edges(self) -> Array:
+        """float32: the range of each pixel's neighbours, summed over the channels."""
+        return self._range(3)
+
+    def _range(self, side: int) -> Array:
+        ranges = cv2.morphologyEx(self.image, cv2.MORPH_GRADIENT, np.ones((side, side), np.uint8))
+        return cv2.transform(ranges.astype(np.float32), np.ones((1, 3)))
+
+    @cached_property
     def _abruptness(self) -> Array:
-        near, far = (
-            cv2.transform(cv2.morphologyEx(self.image, cv2.MORPH_GRADIENT, kernel).astype(np.float32), np.ones((1, 3)))
-            for kernel in (_NEIGHBOURS, np.ones((9, 9), np.uint8))
-        )
-        return cv2.dilate(near / (far + 10), _NEIGHBOURS)
+        return cv2.dilate(self.edges / (self._range(9) + 10), _NEIGHBOURS)
 
     def sharpness(self, mask: Array) -> float:
         """Near 1 for an outline that follows a real edge, and under a half for one that runs through a soft shadow."""
@@ -79,6 +88,16 @@ class Blob:
         return cv2.countNonZero(self.mask)
 
     @cached_property
+    def solid(self) -> Array:
+        """The mask with its holes open."""
+        return cv2.bitwise_and(self.mask, self.raw)
+
+    @cached_property
+    def strength(self) -> float:
+        """How many times the grid's limits it stands out."""
+        return cv2.mean(self.window.contrast, self.solid)[0]
+
+    @cached_property
     def moments(self) -> dict[str, float]:
         return cv2.moments(self.mask, binaryImage=True)
 
@@ -92,6 +111,10 @@ class Blob:
         contours, _ = cv2.findContours(self.mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
         return (contours[0] if len(contours) == 1 else cv2.convexHull(np.concatenate(contours)))[:, 0]
 
+    @property
+    def radius(self) -> float:
+        return float(np.hypot(*(self.contour - self.centre).T).max())
+
     @cached_property
     def contact(self) -> Array:
         """How many pixels lie on the frame's top, bottom, left and right edge."""
@@ -104,7 +127,7 @@ class Blob:
     @cached_property
     def colours(self) -> tuple[Array, float]:
         """The mean colour, and the spread about it."""
-        mean, spread = cv2.meanStdDev(self.window.image, mask=self.mask & self.raw)
+        mean, spread = cv2.meanStdDev(self.window.image, mask=self.solid)
         return mean.ravel(), float(np.sqrt(np.square(spread).mean()))
 
     def with_mask(self, mask: Array) -> "Blob":
@@ -114,7 +137,7 @@ class Blob:
         """Ways to part the blob at its necks, the narrowest first."""
         depth = cv2.distanceTransform(np.pad(self.mask, 1), cv2.DIST_L2, 5)[1:-1, 1:-1]
         for share in (0.15, 0.3, 0.45, 0.6, 0.75, 0.9):
-            count, cores, stats, _ = cv2.connectedComponentsWithStats((depth > share * depth.max()).view(np.uint8))
+            _, cores, stats, _ = cv2.connectedComponentsWithStats((depth > share * depth.max()).view(np.uint8))
             areas = stats[1:, cv2.CC_STAT_AREA]
             large = 1 + np.flatnonzero(areas >= 0.15 * areas.max())
             if 2 <= len(large) <= self.area / part_area + 2:
@@ -123,13 +146,18 @@ class Blob:
                 yield [self.with_mask(self.mask & (nearest == index)) for index in range(len(large))]
 
 
+def union(blobs: Sequence[Blob]) -> Blob:
+    """Of blobs in one window."""
+    return blobs[0].with_mask(np.bitwise_or.reduce([each.mask for each in blobs]))
+
+
 def notice(backdrop: Backdrop, least_area_px: float) -> tuple[Array, Array]:
     """On the grid: uint8 that is 1 on everything large enough that may not be background, and the areas of those."""
     standing_out = backdrop.on_grid().contrast(backdrop.background.coarse) > 1
     count, labels, stats, _ = cv2.connectedComponentsWithStats(standing_out.view(np.uint8))
     areas_px = stats[:, cv2.CC_STAT_AREA] * backdrop.step**2
     large = (areas_px >= least_area_px) & (np.arange(count) > 0)
-    return large.view(np.uint8).take(labels), areas_px[large]
+    return large.view(np.uint8).take(labels.astype(np.intp)), areas_px[large]
 
 
 def windows(backdrop: Backdrop, step: float, least_area_px: float, margin_px: float) -> Iterator[Window]:

@@ -9,8 +9,8 @@ from typing import Literal, get_args
 import cv2
 import numpy as np
 
-from edge_clad.imaging import drawn
 from edge_clad.imaging.damage import Rng, smooth_noise
+from edge_clad.imaging.drawn import Defect, Part
 from edge_clad.imaging.files import Pixels
 from edge_clad.imaging.views import resize
 from edge_clad.parts.frame import Array, rigid, sample
@@ -32,13 +32,9 @@ Cutout = Array
 """(height, width, 4) uint8: a part's RGB and its opacity."""
 
 
-def drawn_cutout(design: int, rng: Rng, defect: drawn.Defect | None = None, side_px: int = 260) -> Cutout:
+def drawn_cutout(design: int, rng: Rng, defect: Defect | None = None, side_px: int = 260) -> Cutout:
     """One of `imaging.drawn`'s parts: a gear for an even design, a circuit board for an odd one."""
-    draw, victim = drawn._board if design % 2 else drawn._gear, int(rng.integers(1000))
-    canvas = draw(design, victim if defect == "missing" else None)
-    picture = drawn._mark(canvas.lit(), defect, rng) if defect in ("scratch", "stain") else canvas.lit()
-    layers = np.dstack([picture * rng.uniform(0.97, 1.03), 255 * (canvas.height > 0)])
-    return resize(layers.clip(0, 255).astype(np.uint8), side_px, side_px)
+    return resize(Part(design).cutout(rng, defect), side_px, side_px)
 
 
 @dataclass(frozen=True, eq=False)

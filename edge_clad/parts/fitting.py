@@ -1,6 +1,5 @@
 """Deciding from good photos whether they show a part on a background, and learning to find it."""
 
-import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -11,12 +10,14 @@ import numpy as np
 from edge_clad.errors import EdgeCladError
 from edge_clad.imaging.files import Pixels
 from edge_clad.parts.appearance import fit_appearance
-from edge_clad.parts.background import Backdrop, Background, Limits, same_aspect
-from edge_clad.parts.blobs import Blob, Window, notice, windows
+from edge_clad.parts.background import Backdrop, Background, same_aspect
+from edge_clad.parts.blobs import Window, notice, windows
+from edge_clad.parts.examples import Doubt, are_distinct, joined, whole_parts
 from edge_clad.parts.found import Found
-from edge_clad.parts.frame import Array, Frame, moved, sample, zoom
+from edge_clad.parts.frame import Frame
 from edge_clad.parts.locator import MARGIN, Locator
-from edge_clad.parts.scenery import guess_backgrounds, noise_limits, structure
+from edge_clad.parts.outlining import blemish, fine_limits
+from edge_clad.parts.scenery import guess_backgrounds, structure
 
 _MOST_PHOTOS = 36
 _MOST_PIXELS = 700_000
@@ -33,10 +34,6 @@ _REMEDY = (
 )
 
 
-class _Doubt(Exception):
-    """Why these photos are better judged whole."""
-
-
 def fit_locator(
     frames: Iterable[Pixels], empty: Iterable[Pixels] = (), force: bool = False
 ) -> tuple[Locator | None, str]:
@@ -51,14 +48,14 @@ def fit_locator(
         try:
             for background in _backgrounds(photos, bare):
                 try:
-                    locator = _fit(background, photos, strict)
-                except _Doubt as doubt:
+                    locator = _fit(background, photos, strict, bool(bare))
+                except Doubt as doubt:
                     doubts.append(doubt)
                 else:
                     return locator, _described(locator)
-        except _Doubt as doubt:
+        except Doubt as doubt:
             doubts.append(doubt)
-    reason = str(doubts[0]) if doubts else "the photos show no background"
+    reason = str(doubts[0]) if doubts else "the photos show no plain background"
     if force:
         raise EdgeCladError(f"cannot find the part: {reason}. {_REMEDY}")
     return None, f"Whole frames are judged, because {reason}."
@@ -85,7 +82,7 @@ def update_locator(locator: Locator, frames: Iterable[Pixels], empty: Iterable[P
                 best, best_success = candidate, rate
             if best_success >= 0.9:
                 break
-    except _Doubt:
+    except Doubt:
         pass
     if best_success < 0.5:
         raise EdgeCladError(
@@ -110,16 +107,17 @@ def _of_usual_shape(photos: Sequence[Frame]) -> list[Frame]:
     alike = (
         [each for each in photos if same_aspect((each.height, each.width), (one.height, one.width))] for one in photos
     )
-    return sorted(max(alike, key=len, default=[]), key=lambda each: -each.width)
+    most: list[Frame] = max([[], *alike], key=len)
+    return sorted(most, key=lambda each: -each.width)
 
 
 def _backgrounds(photos: Sequence[Frame], empty: Sequence[Frame]) -> Iterable[Background]:
     alike = _of_usual_shape(photos)
     if len(alike) <= len(photos) / 2:
-        raise _Doubt("the photos differ in shape, so they show no one scene")
+        raise Doubt("the photos differ in shape, so they show no one scene")
     shape = alike[0].height, alike[0].width
     if min(shape) < 48:
-        raise _Doubt("the photos are too small to search")
+        raise Doubt("the photos are too small to search")
     if odd := [each for each in empty if not same_aspect((each.height, each.width), shape)]:
         raise EdgeCladError(
             f"an empty photo is {odd[0].width}x{odd[0].height} and the good ones are {shape[1]}x{shape[0]}: "
@@ -128,24 +126,22 @@ def _backgrounds(photos: Sequence[Frame], empty: Sequence[Frame]) -> Iterable[Ba
     return guess_backgrounds(alike, empty)
 
 
-def _fit(background: Background, photos: Sequence[Frame], strict: bool) -> Locator:
+def _fit(background: Background, photos: Sequence[Frame], strict: bool, knows_empty: bool) -> Locator:
     backdrops = [each for photo in photos if (each := background.behind(photo))]
     if len(backdrops) < (0.8 if strict else 0.3) * len(photos):
-        raise _Doubt("the photos share no background")
+        raise Doubt("the photos share no background")
     step, rough_area = _rough_size(backdrops, strict)
     background = _with_fine_limits(background, backdrops, step, rough_area)
     backdrops = [replace(each, background=background) for each in backdrops]
-    blobs = [
-        [
-            blob
-            for window in _windows(each, step, rough_area)
-            for blob in window.blobs(background.fine, 0.1 * rough_area)
-        ]
+    grouped = [
+        [window.blobs(background.fine, _DUST_OF_PART * rough_area) for window in _windows(each, step, rough_area)]
         for each in backdrops
     ]
-    parts, in_place = _whole_parts([each for each in blobs if each], strict)
-    if strict and in_place and structure(background) > 0.2:
-        raise _Doubt("the part is fixed among structured surroundings")
+    parts, in_place = whole_parts([blobs for blobs in joined(grouped) if blobs], strict)
+    if strict and not knows_empty and structure(background) > (0.06 if in_place else 0.15):
+        raise Doubt("the part is fixed among structured surroundings")
+    if strict and not are_distinct(parts):
+        raise Doubt("what stands out is too small or too faint to be a part")
 
     appearance = fit_appearance(parts[:_MOST_PHOTOS], in_place)
     area, frame_area = appearance.areas[1], math.prod(background.frame_px) / step**2
@@ -154,17 +150,24 @@ def _fit(background: Background, photos: Sequence[Frame], strict: bool) -> Locat
     locator = Locator.from_bytes(locator.to_bytes())
     findings = [locator.find_on(each) for each in backdrops]
     strays = [
-        max((cv2.contourArea(each.outline) for each in found if each.kind == "stranger"), default=0)
+        max((cv2.contourArea(each.outline) for each in found if _is_stray(each)), default=0)
         / (step * backdrop.scale) ** 2
         for found, backdrop in zip(findings, backdrops, strict=True)
     ]
     litter = [each if each < 0.12 * area else 0 for each in strays]
     dust = max(locator.dust, 1.5 * float(np.quantile(litter, 0.9, method="lower")))
-    if strict and np.mean(np.array(strays) > dust) > 0.25:
-        raise _Doubt("many photos hold other things beside the part, or parts that touch")
-    if np.mean([_has(each, "part") for each in findings]) < (0.6 if strict else 0.3):
-        raise _Doubt("too few photos hold a whole part")
+    # A few photos may be odd. More would mean that as many good parts are rejected for how they were found.
+    odd = max(1, (0.15 if in_place else 0.25) * len(findings))
+    if strict and (np.sum(np.array(strays) > dust) > odd or (in_place and np.median(strays) > locator.dust)):
+        raise Doubt("many photos hold other things beside the part, or parts that touch")
+    without = sum(bool(each) and not _has(each, "part") for each in findings)
+    if without > (odd if strict and in_place else (0.4 if strict else 0.7) * len(findings)):
+        raise Doubt("too few photos hold a whole part")
     return replace(locator, dust=dust)
+
+
+def _is_stray(found: Found) -> bool:
+    return found.kind == "stranger" or (found.kind == "part" and found.misfit > 4)
 
 
 def _has(found: Sequence[Found], kind: str) -> bool:
@@ -180,7 +183,7 @@ def _rough_size(backdrops: Sequence[Backdrop], strict: bool) -> tuple[float, flo
             sides = np.array(cv2.minAreaRect(largest)[1]) + 1
             sizes.append((math.sqrt(area), math.sqrt(sides.prod()), sides.max()))
     if len(sizes) < (0.6 if strict else 0.3) * len(backdrops):
-        raise _Doubt("nothing stands out from a background in most photos")
+        raise Doubt("nothing stands out from a background in most photos")
     background = backdrops[0].background
     root, side, length = np.median(sizes, axis=0) * background.step
     finest = max(2 ** each.frame.halvings_to(_MOST_PIXELS) / each.scale for each in backdrops)
@@ -190,87 +193,18 @@ def _rough_size(backdrops: Sequence[Backdrop], strict: bool) -> tuple[float, flo
 
 def _windows(backdrop: Backdrop, step: float, area: float) -> list[Window]:
     step *= backdrop.scale
-    return list(windows(backdrop, step, 0.05 * area * step**2, MARGIN * math.sqrt(area) * step))
+    return list(windows(backdrop, step, 0.015 * area * step**2, MARGIN * math.sqrt(area) * step))
 
 
 def _with_fine_limits(background: Background, backdrops: Sequence[Backdrop], step: float, area: float) -> Background:
-    """Measure the belt's texture in a close view, and allow for as much shadow and glow as leaves a sharp outline."""
-    some = backdrops[:: max(1, len(backdrops) // 8)]
-    differences, clear = [], []
-    for each in some:
-        # A strip through the middle is enough, and is where parts pass.
-        pixel = step * each.scale
-        shape = min(160, int(each.frame.height / pixel)), min(400, int(each.frame.width / pixel))
-        to_source = zoom(pixel)
-        to_source[:2, 2] += (np.array([each.frame.width, each.frame.height]) - pixel * np.array(shape[::-1])) / 2
-        things = cv2.dilate(notice(each, 0.1 * area * pixel**2)[0], np.ones((5, 5), np.uint8))
-        differences.append(each.within(each.frame.view(to_source, shape), to_source))
-        clear.append(sample(things, zoom(1 / each.step) @ to_source, shape, cv2.BORDER_REPLICATE) == 0)
-    noise = noise_limits(differences, clear, 0.99, 1.4)
-    views = [window for each in some for window in _windows(each, step, area)][:12]
-
-    def outlines(limits: Limits) -> tuple[float, float]:
-        largest = [blobs[0] for window in views if (blobs := window.blobs(limits, 0.1 * area))]
-        if len(largest) <= len(views) / 2:
-            return 0.0, 0.0
-        sharpness = np.mean([blob.window.sharpness(blob.mask) for blob in largest])
-        return float(sharpness), float(np.median([blob.area for blob in largest]))
-
-    choices = [
-        noise._replace(shadow=shadow, glow=glow)
-        for glow, shadow in itertools.product((1.0, 1.6, 2.5), (0.15, 0.25, 0.35, 0.45, 0.55, 0.65))
-    ]
-    sharpness, areas = np.array([outlines(each) for each in choices]).T
-    # Narrow limits find the most of a part. Wider ones must earn their place with a clearly sharper outline.
-    merit = (
-        sharpness + 0.1 * np.log(np.maximum(areas, 1)) - [0.02 * each.shadow + 0.004 * each.glow for each in choices]
+    photos, stride = [_windows(each, step, area) for each in backdrops], max(1, len(backdrops) // 10)
+    views = [window for each in photos[::stride] for window in each if window.blobs(background.coarse, 0.3 * area)]
+    # Parts that the frame cuts off would only look unsteady, unless that is how all of them lie.
+    inner = [each for each in views if not each.blobs(background.coarse, 0.3 * area)[0].contact.any()]
+    fine = fine_limits(
+        backdrops[::stride], (inner if len(inner) >= len(photos[::stride]) / 2 else views)[:12], step, area
     )
-    return replace(background, fine=choices[int(merit.argmax())])
-
-
-def _whole_parts(photos: Sequence[Sequence[Blob]], strict: bool) -> tuple[list[Blob], bool]:
-    """The blobs that are one whole part each, and whether the part always lies in one place."""
-    if len(photos) < 2:
-        raise _Doubt("nothing stands out from a background in most photos")
-    largest = [max(blobs, key=lambda blob: blob.area) for blobs in photos]
-    places = np.array([_place(blob) for blob in largest])
-    length = np.median([max(cv2.minAreaRect(blob.contour)[1]) * _pixel(blob) for blob in largest])
-    in_place = bool(np.quantile(np.hypot(*(places - np.median(places, axis=0)).T), 0.75) < 0.2 * length)
-
-    def is_whole(blob: Blob) -> bool:
-        top, bottom, left, right = blob.contact > 0.2 * math.sqrt(blob.area)
-        return not ((top and bottom) or (left and right)) if in_place else not blob.contact.any()
-
-    whole = [kept for blobs in photos if (kept := [blob for blob in blobs if is_whole(blob)])]
-    if len(whole) < max(2, (0.6 if strict else 0.2) * len(photos)):
-        raise _Doubt("what stands out runs past the edges of the frame")
-    area = np.quantile([max(blob.area for blob in blobs) for blobs in whole], 0.4, method="nearest")
-    parts = [kept for blobs in whole if (kept := [blob for blob in blobs if 0.65 < blob.area / area < 1.5])]
-    if len(parts) < max(2, 0.75 * len(whole) * strict):
-        raise _Doubt("what stands out differs too much in size from photo to photo")
-    if strict and _is_arrangement(parts, length):
-        raise _Doubt("several things lie in fixed places, and one that is missing must be noticed")
-    return [blob for blobs in parts for blob in blobs], in_place
-
-
-def _pixel(blob: Blob) -> float:
-    """The size of the blob's pixels, as a share of the frame's width."""
-    return blob.window.to_source[0, 0] / blob.window.backdrop.frame.width
-
-
-def _place(blob: Blob) -> Array:
-    return moved(blob.centre, blob.window.to_source) / blob.window.backdrop.frame.width
-
-
-def _is_arrangement(photos: Sequence[Sequence[Blob]], length: float) -> bool:
-    count = int(np.median([len(blobs) for blobs in photos]))
-    places = [np.array([_place(blob) for blob in blobs]) for blobs in photos if len(blobs) == count]
-    if count < 2 or len(places) < 0.75 * len(photos):
-        return False
-    moves = [
-        np.linalg.norm(one[:, None] - other, axis=2).min(axis=1).max() for one, other in itertools.pairwise(places)
-    ]
-    return bool(np.median(moves) < 0.5 * length)
+    return replace(background, fine=fine, blemish=blemish(photos, fine, area))
 
 
 def _described(locator: Locator) -> str:

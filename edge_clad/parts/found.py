@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from edge_clad.imaging.files import Pixels
-from edge_clad.parts.frame import Array, Frame, inside, moved, rigid, sample, turn_of, zoom
+from edge_clad.parts.frame import Array, Frame, inside, moved, posed, rigid, sample, turn_of, zoom
 
 Kind = Literal["part", "cut_off", "stranger"]
 
@@ -55,7 +55,7 @@ class Found:
     def cut(self, image: Pixels | Frame, height: int, width: int, turn_degrees: float = 0.0) -> Pixels:
         """The aligned crop, with the neighbours painted out, and turned about its middle if asked."""
         middle = (np.array(self.size_px[::-1]) - 1) / 2
-        turn = rigid(*middle, math.radians(turn_degrees)) @ rigid(*-middle)
+        turn = posed(middle, math.radians(turn_degrees)) @ rigid(*-middle)
         to_crop = turn @ zoom(self.size_px[1] / width, self.size_px[0] / height)
         to_source = np.vstack([self.to_source, (0, 0, 1)]) @ to_crop
         frame = Frame.of(image)

@@ -27,6 +27,10 @@ def rigid(x: float, y: float, radians: float = 0.0) -> Array:
     return np.array([[cos, -sin, x], [sin, cos, y], [0, 0, 1]])
 
 
+def posed(centre: Array, radians: float) -> Array:
+    return rigid(centre[0], centre[1], radians)
+
+
 def turn_of(transform: Array) -> float:
     return math.atan2(transform[1, 0], transform[0, 0])
 
@@ -59,7 +63,7 @@ def spun(picture: Array) -> Array:
     radii = np.hypot(*(np.indices(picture.shape) - len(picture) // 2))
     rings = radii.round().astype(int).ravel()
     means = np.bincount(rings, picture.ravel()) / np.maximum(np.bincount(rings), 1)
-    return np.interp(radii, np.arange(len(means)), means).astype(np.float32)
+    return np.asarray(np.interp(radii, np.arange(len(means)), means), np.float32)
 
 
 class Frame:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -12,7 +13,7 @@ from edge_clad.imaging.files import Pixels
 from edge_clad.parts import stored
 from edge_clad.parts.appearance import Appearance
 from edge_clad.parts.background import Backdrop, Background
-from edge_clad.parts.blobs import Blob, Window, windows
+from edge_clad.parts.blobs import Blob, Window, union, windows
 from edge_clad.parts.found import Found, Kind
 from edge_clad.parts.frame import Array, Frame, moved, sample, zoom
 
@@ -21,6 +22,17 @@ _LEAST_AREA = 0.3
 _MOST_AREA = 1.55
 # Things that lie within this share of a part's size are looked at together, as they may be pieces of one.
 MARGIN = 0.12
+
+
+class _Thing(NamedTuple):
+    kind: Kind
+    blob: Blob
+    to_window: Array | None = None
+    """From the crop, if it was aligned."""
+
+
+def _no_part(blob: Blob) -> _Thing:
+    return _Thing("cut_off" if blob.contact.any() else "stranger", blob)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,34 +89,40 @@ class Locator:
 
     def find_on(self, backdrop: Backdrop) -> list[Found]:
         step = self.step * backdrop.scale
-        margin_px = MARGIN * math.sqrt(self.appearance.areas[1]) * step
-        places = windows(backdrop, step, 0.5 * self.dust * step**2, margin_px)
-        return [found for window in places for found in self._things_in(window)]
+        places = windows(backdrop, step, 0.5 * self.dust * step**2, self._margin * step)
+        things = (thing for window in places for thing in self._things_in(window))
+        blemish = backdrop.background.blemish
 
-    def _things_in(self, window: Window) -> Iterator[Found]:
+        def is_blemish(thing: _Thing) -> bool:
+            could_be_a_part = thing.kind != "cut_off" and thing.blob.area > _LEAST_AREA * self.appearance.areas[0]
+            return thing.blob.strength < blemish and not could_be_a_part
+
+        return [self._found(*thing) for thing in things if not (blemish and is_blemish(thing))]
+
+    def _things_in(self, window: Window) -> Iterator[_Thing]:
         background, (least, usual, most) = window.backdrop.background, self.appearance.areas
         blobs = window.blobs(background.fine, min(self.dust, 0.004 * usual))
-        if not blobs or blobs[0].area < self.dust:
+        if not blobs or blobs[0].area <= self.dust:
             # What is no darker than a shadow, but has a sharp edge and no part to cast it, is a thing too.
-            faint = background.fine._replace(shadow=background.coarse.shadow, glow=1.0)
-            for blob in window.blobs(faint, 3 * self.dust):
+            for blob in window.blobs(
+                background.fine._replace(shadow=background.coarse.shadow, glow=1.0), 3 * self.dust
+            ):
                 if window.sharpness(blob.mask) > 0.6 or blob.area > least:
-                    yield self._found("cut_off" if blob.contact.any() else "stranger", blob)
-            if sum(blob.area for blob in blobs) < _LEAST_AREA * least:
-                return
+                    yield _no_part(blob)
         blobs = [piece for blob in blobs for piece in self._separated(blob)]
         while blobs:
             blob, *blobs = blobs
+            if blob.area <= self.dust:
+                continue
             if blob.contact.sum() > self.appearance.contact:
-                if blob.area > self.dust:
-                    yield self._found("cut_off", blob)
+                yield _Thing("cut_off", blob)
             elif blob.area > _MOST_AREA * most:
-                yield self._found("stranger", blob)
-            elif blob.area + sum(each.area for each in blobs) >= _LEAST_AREA * least and blob.area > self.dust:
-                found, blobs = self._with_its_pieces(blob, blobs)
-                yield found
-            elif blob.area > self.dust:
-                yield self._found("cut_off" if blob.contact.any() else "stranger", blob)
+                yield _Thing("stranger", blob)
+            elif blob.area + sum(each.area for each in blobs) < _LEAST_AREA * least:
+                yield _no_part(blob)
+            else:
+                thing, blobs = self._with_its_pieces(blob, blobs)
+                yield thing
 
     def _separated(self, blob: Blob) -> list[Blob]:
         """Parts that touch, if the blob can be split into whole ones and ones that the frame cuts off."""
@@ -122,21 +140,28 @@ class Locator:
                     return pieces
         return [blob]
 
-    def _with_its_pieces(self, blob: Blob, others: list[Blob]) -> tuple[Found, list[Blob]]:
-        """A part that is clear or background-coloured in places comes in pieces. Returns the blobs that are left too."""
+    def _with_its_pieces(self, blob: Blob, others: list[Blob]) -> tuple[_Thing, list[Blob]]:
+        """A part that is clear or background-coloured in places comes in pieces. Also gives the other blobs."""
         least, _, most = self.appearance.areas
-        to_window, _ = self.appearance.place(blob)
+        in_pieces = blob.area < 0.85 * least and blob.area + sum(each.area for each in others) < 1.2 * most
+        to_window, _ = self.appearance.place(union([blob, *others]) if in_pieces else blob)
         if others:
             reach = sample(self._reach, np.linalg.inv(to_window), blob.mask.shape)
-            own = [each for each in others if cv2.countNonZero(each.mask & reach) > 0.5 * each.area]
+            own = [each for each in others if cv2.countNonZero(cv2.bitwise_and(each.mask, reach)) > 0.5 * each.area]
             added = sum(each.area for each in own)
-            if own and blob.area + added < 1.2 * most:
+            if own:
                 others = [each for each in others if each not in own]
-                blob = blob.with_mask(np.bitwise_or.reduce([each.mask for each in (blob, *own)]))
+                blob = union([blob, *own])
                 to_window = self.appearance.place(blob)[0] if added > 0.03 * blob.area else to_window
-        if blob.contact.any() and blob.area < 0.8 * least and self._share_outside(blob, to_window) > 0.08:
-            return self._found("cut_off", blob), others
-        return self._found("part" if blob.area >= _LEAST_AREA * least else "stranger", blob, to_window), others
+        if self._share_outside(blob, to_window) > (0.06 if self.appearance.contact else 0.02):
+            return _Thing("cut_off", blob), others
+        return _Thing("part" if blob.area >= _LEAST_AREA * least else "stranger", blob, to_window), others
+
+    @cached_property
+    def _margin(self) -> float:
+        """Wide enough to take in what shows of the part's faint reaches."""
+        away = cv2.distanceTransform((self.appearance.template.mean[..., 0] < 0.3).view(np.uint8), cv2.DIST_L2, 3)
+        return max(MARGIN * math.sqrt(self.appearance.areas[1]), 0.6 * float(away[self.usual > 0.9].max(initial=0)))
 
     @cached_property
     def _reach(self) -> Array:
@@ -144,10 +169,10 @@ class Locator:
 
     def _share_outside(self, blob: Blob, to_window: Array) -> float:
         if not self.has_pose:
-            return 1 - blob.area / self.appearance.areas[0]
+            return (0.9 - blob.area / self.appearance.areas[0]) * blob.contact.any()
         return 1 - float((self.usual * blob.window.in_frame(to_window, self.usual.shape)).sum() / self.usual.sum())
 
-    def _found(self, kind: Kind, blob: Blob, to_window: Array | None = None) -> Found:
+    def _found(self, kind: Kind, blob: Blob, to_window: Array | None) -> Found:
         window, frame = blob.window, blob.window.backdrop.frame
         to_window = self.appearance.centred_on(blob) if to_window is None else to_window
         silhouette = sample(blob.mask.astype(np.float32), to_window, self.usual.shape)
@@ -173,9 +198,8 @@ class Locator:
 
     def _another_scene(self, frame: Frame) -> Found:
         height, width = self.size_px
-        corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1)], np.float32) * np.float32(
-            [frame.width - 1, frame.height - 1]
-        )
+        right, bottom = frame.width - 1, frame.height - 1
+        corners = np.array([(0, 0), (right, 0), (right, bottom), (0, bottom)], np.float32)
         centred = np.array([[1, 0, (frame.width - width) / 2], [0, 1, (frame.height - height) / 2]])
         box, ones = (0, 0, frame.width, frame.height), np.ones(3, np.float32)
         return Found(

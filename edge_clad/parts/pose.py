@@ -12,38 +12,42 @@ import cv2
 import numpy as np
 
 from edge_clad.parts.blobs import Blob
-from edge_clad.parts.frame import Array, moved, rigid, sample, turn_of
+from edge_clad.parts.frame import Array, moved, posed, rigid, sample, turn_of
 
 ANGLES = 180
 _RINGS = 20
+_EDGE_WEIGHT = 1.5
 # Parts that always lay one way are taken to lie so again, unless another way fits clearly better.
 HABIT_RADIANS = math.radians(20)
 _HABIT_DISCOUNT = 0.75
+# Keeps a step finite along a direction of which the template says nothing.
+_DAMPING = np.diag([0.01, 0.01, 10.0])
+_COS, _SIN = (wave(np.arange(ANGLES)[:, None] * 2 * np.pi / ANGLES).astype(np.float32) for wave in (np.cos, np.sin))
 
 
 def features(blob: Blob) -> Array:
-    """(height, width, 4) float32: the blob's shape and its pattern of colours, which neither light nor belt changes."""
+    """(height, width, 4) float32: the blob's shape, its edges, and its pattern of lightness and of colour.
+
+    Light and belt change them little. A shadow that got into the shape has no edges, so it does not pull the pose.
+    """
     mean, spread = blob.colours
-    solid = blob.mask & blob.raw
-    gain = 0.2 / max(spread, 16)
-    weights = np.vstack([[0, 0, 0, 0.4], np.column_stack([gain * np.eye(3), -gain * mean])])
-    layers = cv2.transform(blob.window.image.astype(np.float32), weights)
-    layers = cv2.copyTo(layers, solid)
-    layers[..., 0] += np.float32(0.6) * blob.mask
+    gain = 0.25 / max(spread, 16)
+    axes = gain * np.array([[0, 0, 0], [0, 0, 0], [0.58, 0.58, 0.58], [0.8, -0.25, -0.55]])
+    layers = cv2.transform(blob.window.image.astype(np.float32), np.column_stack([axes, [0.4, 0, *-axes[2:] @ mean]]))
+    layers = cv2.copyTo(layers, blob.solid)
+    layers[..., 0] = layers[..., 0] + np.float32(0.6) * blob.mask
+    near = cv2.dilate(blob.mask, np.ones((3, 3), np.uint8))
+    squares = np.square(blob.window.edges * near)
+    layers[..., 1] = _EDGE_WEIGHT * squares / (squares + max(cv2.mean(squares, near)[0], 400) * 2)
     return cv2.GaussianBlur(layers, (5, 5), 0.9, borderType=cv2.BORDER_REPLICATE)
 
 
 def ring_spectra(layers: Array, centre: Array, radius: float) -> Array:
     """(frequencies, rings x channels): how the layers vary round rings about a centre, each weighed by its length."""
     radii = (np.arange(_RINGS, dtype=np.float32) + 0.5) * np.float32(radius / _RINGS)
-    x, y = (np.float32(at) + along * radii for at, along in zip(centre, _DIRECTIONS, strict=True))
+    x, y = float(centre[0]) + _COS * radii, float(centre[1]) + _SIN * radii
     rings = cv2.remap(layers, x, y, cv2.INTER_LINEAR) * np.sqrt(radii / radii.sum())[:, None]
     return np.fft.rfft(rings.reshape(ANGLES, -1), axis=0)[1:]
-
-
-_DIRECTIONS = [
-    wave(np.arange(ANGLES) * 2 * np.pi / ANGLES).astype(np.float32)[:, None] for wave in (np.cos, np.sin)
-]  # fmt: skip
 
 
 def energy(spectra: Array) -> float:
@@ -68,6 +72,8 @@ class _Points:
     at: Array
     values: Array
     weights: Array
+    channels: Array
+    """How much each feature counts."""
     slopes: Array
     """(3, points x channels): how the values change with x, y and the angle."""
 
@@ -94,17 +100,18 @@ class Template:
 
     @cached_property
     def _stages(self) -> tuple[_Points, _Points]:
-        return self._points(_blurred(self.mean), 3, 300), self._points(self.mean, 1, 900)
+        return self._points(_blurred(self.mean), 3, 300, 0.5), self._points(self.mean, 1, 900, 0.3)
 
-    def _points(self, mean: Array, stride: int, count: int) -> _Points:
+    def _points(self, mean: Array, stride: int, count: int, shape_counts: float) -> _Points:
         along_x, along_y = (cv2.Sobel(mean, -1, dx, 1 - dx, scale=1 / 8) for dx in (1, 0))
-        telling = ((along_x**2 + along_y**2).sum(axis=2) * self.weight)[::stride, ::stride]
+        channels = np.array([shape_counts, 1, 1, 1], np.float32)
+        telling = (np.square(np.hypot(along_x, along_y) * channels).sum(axis=2) * self.weight)[::stride, ::stride]
         order = np.argsort(-telling, axis=None)[: 2 * count : 2]
         rows, columns = (stride * each for each in np.unravel_index(order, telling.shape))
         at = (np.column_stack([columns, rows]) - self.centre).astype(np.float32)
-        dx, dy = along_x[rows, columns], along_y[rows, columns]
+        dx, dy = along_x[rows, columns] * channels, along_y[rows, columns] * channels
         slopes = np.stack([dx, dy, at[:, :1] * dy - at[:, 1:] * dx]).reshape(3, -1)
-        return _Points(at, mean[rows, columns], self.weight[rows, columns], slopes)
+        return _Points(at, mean[rows, columns], self.weight[rows, columns], channels, slopes)
 
     def align(self, blob: Blob) -> tuple[Array, float]:
         """The transform from the template to the blob's window, and the cost of what still differs."""
@@ -120,13 +127,13 @@ class Template:
             usual = self.habit is not None and near(turn_of(pose), self.habit, HABIT_RADIANS)
             return cost * (_HABIT_DISCOUNT if usual else 1), cost, pose
 
-        fits = [tried(rigid(*blob.centre, angle)) for angle in self._angles(layers, blob.centre)]
+        fits = [tried(posed(blob.centre, angle)) for angle in self._angles(layers, blob.centre)]
         _, cost, pose = min(fits, key=lambda fit: fit[0])
         if math.dist(pose[:2, 2], blob.centre) > 0.7:
             # A shadow or a defect had moved the centre, which misleads the rings of a part that is nearly symmetric.
             done = np.array([turn_of(fit[2]) for fit in fits])
             fresh = [angle for angle in self._angles(layers, pose[:2, 2]) if not near(done, angle, 0.1).any()]
-            fits += [tried(rigid(*pose[:2, 2], angle)) for angle in fresh]
+            fits += [tried(posed(pose[:2, 2], angle)) for angle in fresh]
         if min(fit[1] for fit in fits) > 3 * self.usual_cost + 0.02:
             fits += [tried(start) for start in self._searched(stages[0])]
         _, cost, pose = min(fits, key=lambda fit: fit[0])
@@ -175,7 +182,8 @@ def _refined(points: _Points, layers: Array, pose: Array, scale: float, frame_bo
     """Inverse compositional steps. A difference well over `scale` is taken for a defect."""
     for _ in range(8):
         at = moved(points.at, pose.astype(np.float32))
-        residual = cv2.remap(layers, at[None], None, cv2.INTER_LINEAR)[0] - points.values  # type: ignore[call-overload]
+        residual = cv2.remap(layers, at[None], None, cv2.INTER_LINEAR)[0] - points.values
+        residual *= points.channels
         weights = points.weights / (1 + np.einsum("pc,pc->p", residual, residual) / scale**2) ** 2
         if frame_box is not None:
             weights = weights * ((at >= frame_box[0] + 1) & (at <= frame_box[1] - 1)).all(axis=1)
@@ -185,6 +193,3 @@ def _refined(points: _Points, layers: Array, pose: Array, scale: float, frame_bo
         if abs(x) + abs(y) + 40 * abs(angle) < 0.15:
             break
     return pose
-
-
-_DAMPING = np.diag([0.01, 0.01, 10.0])

@@ -17,6 +17,7 @@ _NEIGHBOURS = np.ones((3, 3), np.uint8)
 # Each is a quantile of the differences, and how many times that the limit is. The later ones are for belts with slats
 # or a print, whose few strong lines the earlier ones take for parts.
 _NOISE_RULES = ((0.6, 5.0), (0.85, 3.0), (0.95, 2.0), (0.985, 1.4))
+_MOST_CLUTTER = 5
 
 
 def guess_backgrounds(frames: Sequence[Frame], empty: Sequence[Frame]) -> Iterator[Background]:
@@ -43,12 +44,25 @@ def guess_backgrounds(frames: Sequence[Frame], empty: Sequence[Frame]) -> Iterat
         return
     differences = [each.on_grid() for each in backdrops]
     in_view = cv2.resize(scene.seen, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST) > 0
+    choices = [noise_limits(differences, [in_view] * len(differences), *rule) for rule in _NOISE_RULES]
+    widths = [max(each.lightness, 10) + max(each.colour, 4) for each in choices]
     tried = 0.0
-    for quantile, times in _NOISE_RULES:
-        limits = noise_limits(differences, [in_view] * len(differences), quantile, times)
-        if (width := max(limits.lightness, 10) + max(limits.colour, 4)) > 1.25 * tried:
+    for limits, width in zip(choices, widths, strict=True):
+        if width > 1.25 * tried and np.median([_clutter(each, limits) for each in differences]) <= _MOST_CLUTTER:
             tried = width
             yield replace(scene, coarse=limits, fine=limits)
+
+
+def _clutter(difference: Difference, limits: Limits) -> int:
+    """How many things stand out that are too long to be parts, or small and away from the largest."""
+    standing_out = difference.contrast(limits) > 1
+    count, _, stats, centres = cv2.connectedComponentsWithStats(standing_out.view(np.uint8))
+    if count < 2:
+        return 0
+    sizes, areas = stats[1:, 2:4], stats[1:, cv2.CC_STAT_AREA]
+    long = (sizes > 0.7 * np.array(standing_out.shape[::-1])).any(axis=1)
+    away = (np.abs(centres[1:] - centres[1 + areas.argmax()]) > 0.8 * sizes[areas.argmax()]).any(axis=1)
+    return int(((areas >= 8) & (long | (away & (areas < 0.2 * areas.max())))).sum())
 
 
 def noise_limits(differences: Sequence[Difference], where: Sequence[Array], quantile: float, times: float) -> Limits:
@@ -58,14 +72,18 @@ def noise_limits(differences: Sequence[Difference], where: Sequence[Array], quan
         for each, at in zip(differences, where, strict=True)
         if at.any()
     ]
-    lightness, colour = times * np.median(noise or [(0, 0)], axis=0).clip(0)
+    lightness, colour = times * np.median(noise or [np.zeros(2)], axis=0).clip(0)
     return Limits(float(lightness), float(colour))
 
 
 def structure(background: Background) -> float:
-    """The share of the scene that is edges."""
-    edges = cv2.morphologyEx(background.picture, cv2.MORPH_GRADIENT, _NEIGHBOURS).max(axis=2)
-    return float((edges[background.seen > 0] > 20).mean())
+    """The share of the scene that is edges, other than the long, straight ones of rails."""
+    picture = background.picture
+    ranges = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, _NEIGHBOURS).max(axis=2)
+    edges = (ranges > 14 + 0.05 * picture.mean(axis=2)).view(np.uint8)
+    rails = [cv2.morphologyEx(edges, cv2.MORPH_OPEN, np.ones(line, np.uint8)) for line in ((1, 25), (25, 1))]
+    # Where rails run both ways, they are a pattern.
+    return float((edges > max(rails, key=np.count_nonzero))[background.seen > 0].mean())
 
 
 def _with_empty(median: Array, empty: Array) -> tuple[Array, Array]:

@@ -57,9 +57,8 @@ class ShapeModel:
 
     def deviation(self, silhouette: Array) -> Array:
         """float32 over the crop, in spreads of the good parts. They seldom pass 3."""
-        blurred = _blurred(silhouette)
-        missing = (self.mean - blurred) / self.spread
-        deviation = np.maximum(missing, -_EXTRA_COUNTS * missing)
+        missing, extra = self.mean - _blurred(silhouette), _blurred(_without_specks(silhouette)) - self.mean
+        deviation = np.maximum(missing, _EXTRA_COUNTS * extra).clip(0) / self.spread
         if self.dent_spread is not None:
             deviation = np.maximum(deviation, _dents(silhouette) / self.dent_spread)
         # The wrong size is shown where the outline is most out of place.
@@ -89,9 +88,14 @@ def _blurred(picture: Array) -> Array:
     return cv2.GaussianBlur(picture, (0, 0), _BLUR_PX, borderType=cv2.BORDER_REPLICATE)
 
 
+def _without_specks(silhouette: Array) -> Array:
+    """Dust that lies against a part is not its shape."""
+    return cv2.morphologyEx(silhouette, cv2.MORPH_OPEN, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7)))
+
+
 def _dents(silhouette: Array) -> Array:
     """What the convex hull covers and the part does not."""
-    solid = (silhouette > 0.5).view(np.uint8)
+    solid = (_without_specks(silhouette) > 0.5).view(np.uint8)
     if not solid.any():
         return np.zeros_like(silhouette)
     hull = cv2.fillConvexPoly(np.zeros_like(solid), cv2.convexHull(cv2.findNonZero(solid)), (1,))

@@ -39,6 +39,7 @@ def pack(backgrounds: Sequence[Background], appearance: Appearance, step: float,
             f"{index}.step": np.array([each.step]),
             f"{index}.limits": np.array([each.coarse, each.fine]),
             f"{index}.scale": np.array([each.scale]),
+            f"{index}.blemish": np.array([each.blemish]),
         }
     return save({name: np.ascontiguousarray(each) for name, each in tensors.items()})
 
@@ -78,6 +79,7 @@ def _background(tensors: dict[str, Array], index: int) -> Background:
         Limits(*coarse),
         Limits(*fine),
         tensors[f"{index}.scale"].item(),
+        tensors[f"{index}.blemish"].item(),
     )
 
 
