@@ -1,33 +1,102 @@
-"""The operator page, in a real Chromium."""
+"""The operator page, in a real Chromium. Most tests share one line, and each puts back what it changed."""
 
+import json
+import re
 import shutil
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.drawn import labelled, photos, png, save_video, unseen
+from edge_clad import Station
+from tests.browsing import (
+    DESKTOP,
+    ENGINEER,
+    OPERATOR,
+    PHONE,
+    TABLET,
+    NetworkCamera,
+    across_the_corner,
+    choose_product,
+    drop,
+    files,
+    go_to,
+    paint_the_corner,
+    painted_pixels,
+    press,
+)
+from tests.drawn import labelled, photos, png, unseen
+from tests.serving import Served, eventually
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 expect.set_options(timeout=60_000)
+
+MARKUP = '<img src=x onerror="oops()">&amp;/'
+STRANGER = np.kron(np.random.default_rng(0).integers(0, 255, (8, 8, 3), np.uint8), np.ones((64, 64, 1), np.uint8))
 
 
 @pytest.fixture(scope="module")
 def browser():
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+
+
+@pytest.fixture(scope="module")
+def camera():
+    with NetworkCamera(unseen(0)) as camera:
+        yield camera
+        camera.show(None)
+        camera.shutdown()
+
+
+@pytest.fixture(scope="module")
+def shared_line(learned_home, camera, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("line")
+    Station.open(shutil.copytree(learned_home, folder / "home"), device="pc").set(task="gear", false_rejects=0.002)
+    environment = {"HOME": str(folder / "home"), "DEVICE": "pc", "MQTT": ""}
+    environment |= {"TOKEN": ENGINEER, "OPERATOR_TOKEN": OPERATOR}
+    with Served(
+        folder, ["--source", camera.url], {f"EDGE_CLAD_{key}": environment[key] for key in environment}
+    ) as server:
+        server.headers["Authorization"] = f"Bearer {ENGINEER}"
+        yield server
+
+
+@pytest.fixture
+def line(shared_line, camera):
+    """A line with a camera and both tokens, which knows a gear and a board."""
+    camera.show(unseen(0))
+    shared_line.patch("/line", json={"task": None, "lot": None})
+    eventually(lambda: shared_line.get("/line").json()["can_inspect"])
+    return shared_line
+
+
+@pytest.fixture
+def pass_part(line, camera):
+    """Puts a part under the camera, and triggers as a PLC would."""
+
+    def pass_part(scene, **query):
+        camera.show(scene)
+        sent = camera.sent
+        eventually(lambda: camera.sent > sent + 1)
+        return line.post("/trigger", params=query).json()
+
+    return pass_part
 
 
 @pytest.fixture
 def visit(browser):
-    context, complaints = browser.new_context(viewport={"width": 1440, "height": 900}), []
+    context, complaints = browser.new_context(), []
+    context.set_default_timeout(60_000)
 
-    def visit(server):
+    def visit(server, token=ENGINEER, size=TABLET):
         page = context.new_page()
-        page.on("dialog", lambda dialog: dialog.accept())
+        page.set_viewport_size({"width": size[0], "height": size[1]})
         page.on("pageerror", lambda error: complaints.append(error))
-        page.on(
-            "request", lambda sent: sent.url.removeprefix("blob:").startswith(server.url) or complaints.append(sent)
-        )
+        own = (server.url, f"blob:{server.url}", "data:")
+        page.on("request", lambda sent: sent.url.startswith(own) or complaints.append(sent))
+        if token:
+            page.add_init_script(f"sessionStorage.setItem('token', {json.dumps(token)})")
         page.goto(server.url)
         return page
 
@@ -36,76 +105,291 @@ def visit(browser):
     assert complaints == []
 
 
-def files(images):
-    return [{"name": f"{index}.png", "mimeType": "image/png", "buffer": png(each)} for index, each in enumerate(images)]
+def product(server, name):
+    return next(each for each in server.get("/products").json()["tasks"] if each["name"] == name)
 
 
-def inspect(page, image, verdict):
-    count = page.locator("#recent li").count()
-    page.set_input_files("#photos", files([image]))
-    expect(page.locator("#recent li")).to_have_count(count + 1)
-    expect(page.locator("#verdict")).to_have_text(verdict)
-    expect(page.locator("#picture")).to_be_visible()
+def test_green_is_only_for_the_part_in_the_picture(line, pass_part, visit):
+    page = visit(line)
+    verdict, picture = page.locator("#verdict"), page.locator("#view img")
+    pass_part(unseen(0, "stain"))
+    expect(verdict).to_have_text("DEFECT")
+    expect(picture).to_be_visible()
+
+    page.route("**/results/*/overlay?", lambda route: route.abort())
+    pass_part(unseen(0))
+    expect(verdict).to_have_text("GOOD")
+    assert picture.count() == 0
+    page.unroute("**/results/*/overlay?")
+    expect(picture).to_be_visible()
+
+    press(page, "Live view")
+    expect(verdict).to_have_text("LIVE")
+    expect(picture).to_be_visible()
+    press(page, "Inspect now")
+    expect(verdict).to_have_text("GOOD")
+
+    page.locator(".tile").first.click()
+    expect(page.locator("dialog .tag")).to_have_text("DEFECT")
+    assert page.locator("dialog").bounding_box() == {"x": 0, "y": 0, "width": TABLET[0], "height": TABLET[1]}
+    press(page, "Close")
+
+    line.inspect(png(unseen(1)))
+    pass_part(unseen(0, "stain"))
+    line.inspect(png(unseen(1)))
+    page.reload()
+    expect(verdict).to_have_text("DEFECT")
 
 
-def test_a_painted_mask_and_a_moved_threshold_change_the_verdict(station, serve, visit):
-    page, serial = visit(serve()), labelled(0, 700, "S-4711")
-    inspect(page, serial, "DEFECT")
-    page.click("#mask-edit")
-    page.locator("#brush").fill("22")
-    box = page.locator("#paint").bounding_box()
-    page.mouse.move(box["x"] + 2, box["y"] + 0.08 * box["height"])
-    page.mouse.down()
-    page.mouse.move(box["x"] + 0.24 * box["width"], box["y"] + 0.08 * box["height"])
-    page.mouse.up()
-    page.click("#mask-save")
-    expect(page.locator("#paint")).to_be_hidden()
-    inspect(page, serial, "GOOD")
+def test_the_banner_lets_a_good_verdict_lapse_and_parts_are_outlined(line, visit):
+    page = visit(line)
+    word = "async (given) => (await import('./page/run/banner.js')).bannerOf(given).word"
+    good = {"verdict": "good", "task": "gear", "time": "2030-01-01T00:00:00Z", "counts": True, "parts": []}
+    at = page.evaluate("Date.parse", good["time"])
 
-    page.locator("#threshold").press("Home")
-    expect(page.locator("#effect")).to_contain_text("(not applied yet) rejects 8 of 8")
-    page.click("#threshold-save")
-    expect(page.locator("#effect")).to_contain_text("set by hand")
-    inspect(page, serial, "DEFECT")
-    page.click("#rollback")
-    expect(page.locator("#effect")).to_contain_text("automatic")
+    def banner(now="2030-01-01T00:00:29Z", task=None, result=good, **seen):
+        state = {"now": now, "task": task, "can_inspect": True}
+        return page.evaluate(word, {"line": state, "result": result, "faultAt": 0, "changeoverAt": 0} | seen)
 
+    assert banner() == banner(task="gear", changeoverAt=at + 1) == banner(faultAt=at - 1) == "GOOD"
+    assert banner("2030-01-01T00:00:31Z") == banner(task="board", changeoverAt=at + 1) == "READY"
+    assert banner(faultAt=at + 1) == "READY"
+    assert banner("2030-01-02T00:00:00Z", result=good | {"verdict": "defect"}) == "DEFECT"
 
-def test_teaching_and_correcting_with_a_name_that_looks_like_markup(tiny, serve, visit):
-    page, name = visit(serve()), '<img src=x onerror="oops()">&amp;/'
-    page.fill("#name", name)
-    page.set_input_files("#uploads", files(photos(1, 6)))
-    expect(page.locator("#job")).to_contain_text(f"Learned {name} from 6 photos")
-    expect(page.locator("#shares tr").last).to_contain_text(name)
-    inspect(page, unseen(1), "GOOD")
-    page.get_by_role("button", name="This was a defect").click()
-    page.select_option("#product", name)
-    expect(page.locator("#effect")).to_contain_text("of 1 confirmed defects")
-    assert page.locator("img").count() == 1
+    box = {"x": 10, "y": 20, "width": 30, "height": 40, "score": 1.0, "reason": None}
+    parts = [box | {"verdict": "good", "outline": [[10, 20], [40, 20], [25, 60]]}]
+    parts += [box | {"verdict": "unknown", "reason": "cut_off", "outline": []}]
+    draw = "async (view) => (await import('./page/shared/picture.js')).outlined(null, view).innerHTML"
+    drawn = page.evaluate(draw, {"width": 200, "height": 100, "parts": parts})
+    outlines = re.findall(r'data-verdict="(\w+)"><polygon points="([^"]+)".*?>([^<>]+)</text>', drawn)
+    assert outlines == [
+        ("good", "10,20 40,20 25,60", "Good · 1.00"),
+        ("unknown", "10,20 40,20 40,60 10,60", "Part cut off · 1.00"),
+    ]
 
 
-def test_a_token_a_camera_a_dropped_file_and_a_station_that_goes_away(tiny, serve, visit, tmp_path):
-    save_video(tmp_path / "belt.avi", [unseen(0)])
-    server = serve("--source", "belt.avi", EDGE_CLAD_TOKEN="0123456789abcdef")
-    page = visit(server)
-    page.fill("#token", "0123456789abcdef")
-    page.press("#token", "Enter")
-    page.check("#live")
-    expect(page.locator("#picture")).to_be_visible()
-    page.click("#trigger")
-    expect(page.locator("#summary")).to_contain_text("gear")
-    drop = "() => { const d = new DataTransfer(); d.items.add(new File(['text'], 'a.png')); return d; }"
-    page.dispatch_event("#frame", "drop", {"dataTransfer": page.evaluate_handle(drop)})
+def test_a_lost_camera_is_a_fault_until_it_is_back_and_stops_a_series_with_the_reason(line, camera, pass_part, visit):
+    page = visit(line)
+    pass_part(unseen(0))
+    expect(page.locator("#verdict")).to_have_text("GOOD")
+    go_to(page, "Set-up")
+    press(page, "Take")
+    expect(page.locator(".shelf button").first).to_be_visible()
+    camera.show(None)
+    expect(page.locator(".tray").first).to_contain_text(re.compile(r"Took only \d+ of 30 photos\. The HTTP camera"))
+    go_to(page, "Run")
+    expect(page.locator("#verdict")).to_have_text("FAULT")
+    go_to(page, "Products")
+    expect(page.locator("#problems")).to_contain_text("camera")
+    camera.show(unseen(0, "stain"))
+    expect(page.locator("#problems")).to_be_hidden()
+    go_to(page, "Run")
+    expect(page.locator("#verdict")).to_have_text("READY")
+
+
+def test_expect_is_the_lines_and_the_counts_follow(line, pass_part, visit):
+    page = visit(line)
+    with page.expect_response(lambda answer: answer.request.method == "PATCH"):
+        page.select_option("#expected", "board")
+    page.reload()
+    expect(page.locator("#expected")).to_have_value("board")
+    pass_part(unseen(0))
+    expect(page.locator("#headline")).to_contain_text("gear, not board")
+    counts = line.get("/history/counts", params={"since": "8h"}).json()
+    expect(page.locator("#count-rejected")).to_have_text(str(counts["total"] - counts["good"]))
+    expect(page.locator("#count-good")).to_have_text(str(counts["good"]))
+    assert float(page.inner_text("#yield").rstrip("%")) == pytest.approx(100 * counts["yield"], abs=0.1)
+
+    drift = [{"drifting": True, "message": "gear is getting darker"}, {"drifting": False, "message": "steady"}]
+    page.route("**/drift?", lambda route: route.fulfill(json=drift))
+    expect(page.locator("#drift")).to_have_text("Drift: Gear is getting darker.")
+
+
+def test_a_mask_is_painted_on_its_own_product_and_undo_names_it(line, pass_part, visit):
+    serial = labelled(0, 700, "S-4711")
+    rejected = pass_part(serial)
+    assert rejected["verdict"] == "defect"
+    pass_part(unseen(1), task="gear")
+    page = visit(line)
+    with page.expect_request(f"**/results/{rejected['id']}/overlay?"):
+        choose_product(page, "gear")
+    press(page, "Paint the mask")
+    paint_the_corner(page)
+    page.get_by_label("Erase").check()
+    paint_the_corner(page)
+    assert painted_pixels(page) == 0
+    press(page, "Cancel")
+
+    press(page, "Paint the mask")
+    expect(page.get_by_label("Erase")).not_to_be_checked()
+    touch = page.context.new_cdp_session(page)
+    (x, y), _ = across_the_corner(page)
+    palm, finger, second = {"x": x, "y": y + 300, "radiusX": 50, "id": 0}, {"x": x, "y": y, "id": 1}, {"id": 2}
+    touch.send("Input.dispatchTouchEvent", {"type": "touchStart", "touchPoints": [palm]})
+    assert painted_pixels(page) == 0
+    touch.send("Input.dispatchTouchEvent", {"type": "touchStart", "touchPoints": [palm, finger]})
+    dot = eventually(lambda: painted_pixels(page))
+    for kind, far in (("touchStart", 200), ("touchMove", 300)):
+        touch.send(
+            "Input.dispatchTouchEvent", {"type": kind, "touchPoints": [palm, finger, second | {"x": x + far, "y": y}]}
+        )
+    touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    assert 0 < painted_pixels(page) <= dot
+    paint_the_corner(page)
+    press(page, "Save mask")
+    expect(page.locator(".mask canvas")).to_be_visible()
+    assert (product(line, "gear")["has_mask"], product(line, "board")["has_mask"]) == (True, False)
+    assert line.inspect(png(serial), trial=True)["verdict"] == "good"
+
+    press(page, "Undo the last")
+    expect(page.locator("dialog")).to_contain_text(re.compile("mask", re.IGNORECASE))
+    press(page, "Undo it")
+    expect(page.locator("#message")).to_contain_text("Undone")
+    assert not product(line, "gear")["has_mask"]
+
+
+def test_a_threshold_stays_with_its_product_and_automatic_keeps_the_configured_rate(line, visit):
+    page, before = visit(line), product(line, "gear")["threshold"]
+    slider, effect = page.get_by_label("Threshold"), page.locator(".effect")
+    choose_product(page, "board")
+    slider.press("End")
+    expect(effect).to_contain_text("not applied yet")
+    choose_product(page, "gear")
+    expect(effect).to_contain_text(f"{before:.2f} (automatic, for 0.2% false rejects)")
+    scale = [slider.get_attribute(end) for end in ("min", "max")]
+    slider.press("End")
+    press(page, "Apply")
+    expect(effect).to_contain_text("set by hand")
+    assert product(line, "gear")["threshold"] == float(scale[1])
+    assert [slider.get_attribute(end) for end in ("min", "max")] == scale
+
+    press(page, "Undo the last")
+    expect(page.locator("dialog")).to_contain_text("gear")
+    line.patch("/products", json={"task": "gear", "threshold": 1.9})
+    press(page, "Undo it")
+    expect(page.locator("#message.refusal")).to_be_in_viewport()
+    assert product(line, "gear")["threshold"] == 1.9
+    press(page, "Automatic")
+    expect(effect).to_contain_text(f"{before:.2f} (automatic, for 0.2% false rejects)")
+
+
+def test_an_operator_flags_what_an_engineer_then_corrects(line, pass_part, visit):
+    pass_part(unseen(0), serial=MARKUP)
+    pass_part(STRANGER, serial="stranger")
+    page = visit(line, token=None)
+    page.fill("#token", "wrong")
+    press(page, "Sign in")
+    expect(page.locator("#login-refusal")).to_contain_text("not one of this station's tokens")
+    expect(page.locator("#app")).to_be_hidden()
+    page.fill("#token", OPERATOR)
+    press(page, "Sign in")
+    expect(page.locator("#verdict")).to_have_text("UNKNOWN")
+    expect(page.locator("#expected")).to_be_disabled()
+    expect(page.locator(".engineer:visible")).to_have_count(0)
+    go_to(page, "History")
+    page.get_by_label("Serial").fill(MARKUP)
+    press(page, "Search")
+    expect(page.locator("#found")).to_contain_text("1 result,")
+    page.locator(".result-row", has_text=MARKUP).click()
+    press(page, "Flag: this was a defect")
+    expect(page.locator(".result-row")).to_contain_text("Flagged as defect")
+    with page.expect_download() as download:
+        press(page, "Close")
+        press(page, "Download CSV")
+    assert len(download.value.path().read_text().splitlines()) == 2
+    page.close()
+
+    page = visit(line)
+    go_to(page, "History")
+    page.locator(".result-row", has_text="stranger").click()
+    expect(page.locator("dialog").get_by_label("Product")).to_have_value("")
+    press(page, "Close")
+    page.get_by_label("Show").select_option("Flagged")
+    press(page, "Search")
+    expect(page.locator("#found")).to_contain_text("1 result,")
+    page.click(".result-row")
+    expect(page.locator("dialog img")).to_be_visible()
+    press(page, "Confirm the defect")
+    expect(page.locator("dialog .mark")).to_have_text("Corrected to defect")
+    expect(page.locator(".result-row")).to_contain_text("Corrected to defect")
+    assert product(line, "gear")["confirmed_defects"] == 1
+    assert line.post("/rollback").is_success
+
+
+def test_every_screen_fits_a_desktop_a_tablet_and_a_phone(line, pass_part, visit):
+    pass_part(STRANGER, serial="S" * 200)
+    page = visit(line)
+    spills = "main => main.scrollWidth > main.clientWidth || document.documentElement.scrollWidth > innerWidth"
+    for width, height in (DESKTOP, TABLET, TABLET[::-1], PHONE):
+        page.set_viewport_size({"width": width, "height": height})
+        for screen, last in (("History", ".result-row"), ("Products", ".effect"), ("Set-up", ".tray"), ("Run", "img")):
+            go_to(page, screen)
+            expect(page.locator(f"main:visible {last}").first).to_be_visible()
+            assert not page.locator("main:visible").evaluate(spills), (screen, width)
+        expect(page.locator("#verdict")).to_have_text("UNKNOWN")
+        expect(page.locator("#view")).to_be_in_viewport(ratio=1)
+        assert page.locator("#banner").bounding_box()["height"] < height / 4
+        assert page.locator("#verdict").bounding_box()["height"] > width / 12
+
+
+def test_the_guided_set_up_of_a_name_that_looks_like_markup_and_a_station_that_goes_away(tiny, serve, visit):
+    server = serve()
+    page = visit(server, token=None)
+    go_to(page, "Set-up")
+    page.set_input_files("[data-field=photos] [type=file]", files(photos(1, 6)))
+    drop(page, "#setup-screen", "dropped.png", png(unseen(1)[::8, ::8]))
+    expect(page.locator(".tally").first).to_have_text("7 photos")
+    page.get_by_title("Remove dropped.png").click()
+    press(page, "See what was found")
+    expect(page.locator("#message")).to_contain_text("Give the product a name")
+    expect(page.locator("#message")).to_be_in_viewport(ratio=1)
+    page.fill("#name", MARKUP)
+    press(page, "See what was found")
+    press(page, "Learn")
+    expect(page.locator("#lesson")).to_contain_text(f"Learned {MARKUP} from 6 photos", timeout=180_000)
+    press(page, "Try it")
+    page.set_input_files("#trial-photos", files([unseen(1)]))
+    expect(page.locator(".trial .tag")).to_have_text("GOOD")
+    assert server.get("/results").json() == []
+    press(page, "Continue")
+    press(page, f"Expect {MARKUP}")
+    expect(page.locator("#expected")).to_have_value(MARKUP)
+    page.set_input_files("#photos", files([unseen(1)], "first"))
+    expect(page.locator("#verdict")).to_have_text("GOOD")
+    go_to(page, "History")
+    expect(page.locator(".result-row")).to_contain_text("first-0.png")
+
+    choose_product(page, MARKUP)
+    page.fill("#budget", "20")
+    press(page, "Change")
+    expect(page.locator("#budget-use")).to_contain_text("of 20.0 MB")
+    press(page, "Try a photo")
+    choose_product(page, MARKUP)
+    press(page, "Remove")
+    press(page, "Remove for good")
+    expect(page.locator("h2.name")).to_have_text("gear")
+    go_to(page, "Run")
+    expect(page.locator("#verdict")).to_have_text("FAULT")
+    page.select_option("#expected", "gear")
+    drop(page, "#run-screen", "notes.png", b"text")
     expect(page.locator("#verdict")).to_have_text("ERROR")
-    expect(page.locator("#picture")).to_be_hidden()
+
+    go_to(page, "Set-up")
+    page.set_input_files("[data-field=photos] [type=file]", files(photos(0, 3, 50)))
+    page.fill("#name", "gear")
+    press(page, "See what was found")
+    press(page, "Learn")
+    expect(page.locator("#job")).to_contain_text("Learning gear")
     server.stop()
+    expect(page.locator("#job")).to_be_hidden()
+    go_to(page, "Run")
     expect(page.locator("#verdict")).to_have_text("OFFLINE")
-
-
-@pytest.mark.parametrize("size", [(1920, 1080), (1024, 768), (768, 1024)])
-def test_it_fits_the_screen_with_a_verdict_to_read_from_afar(toy, serve, visit, size):
-    page = visit(serve())
-    page.set_viewport_size({"width": size[0], "height": size[1]})
-    inspect(page, unseen(0), "GOOD")
-    assert page.evaluate("document.documentElement.scrollWidth") <= size[0]
-    assert page.locator("#verdict").bounding_box()["height"] > 90
+    page.select_option("#expected", "any product")
+    expect(page.locator("#message")).to_contain_text("does not answer")
+    serve("--port", server.base_url.port)
+    expect(page.locator("#verdict")).to_have_text("READY")
+    expect(page.locator("#message")).to_be_hidden()
+    go_to(page, "Set-up")
+    expect(page.locator("#lesson .refusal")).to_be_visible()
+    press(page, "Back to the photos")
+    expect(page.locator(".tally").first).to_have_text("3 photos")

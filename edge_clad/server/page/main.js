@@ -1,51 +1,48 @@
-// Keeps the page in step with the station: results often, and the rest less so.
+// Starts the page: the four screens, and the bar and the warning that they share.
 
-import { $, call, fillOptions, notice } from "./common.js";
-import "./mask.js";
-import { showOffline, showResults } from "./results.js";
-import { showBudget, showJob } from "./teaching.js";
-import { showThreshold } from "./threshold.js";
+import "./history/history.js";
+import "./products/products.js";
+import "./run/counts.js";
+import "./run/run.js";
+import "./setup/setup.js";
+import "./shared/login.js";
+import { $, setText } from "./shared/dom.js";
+import { clearMessage } from "./shared/messages.js";
+import { announce, cameraNames, known, watchStation } from "./shared/state.js";
+import { NO_ANSWER, sentence } from "./shared/words.js";
 
-async function refreshResults() {
-  try {
-    showResults(await call("GET", "results"));
-  } catch {
-    showOffline();
+function showScreen() {
+  const wanted = location.hash.slice(1);
+  const isAllowed = $(`${wanted}-screen`) && !(wanted === "setup" && known.role === "operator");
+  known.screen = isAllowed ? wanted : "run";
+  for (const link of document.querySelectorAll("nav a")) {
+    const name = link.hash.slice(1);
+    link.ariaCurrent = name === known.screen ? "page" : null;
+    $(`${name}-screen`).hidden = name !== known.screen;
   }
+  clearMessage();
+  announce("screen");
 }
 
-async function refreshStation() {
-  const health = await call("GET", "health");
-  notice("problems", health.problems.join(". "));
-  for (const id of ["trigger", "live-option", "from-camera"]) $(id).hidden = !health.has_camera;
-  showJob(await call("GET", "job"));
-  const status = await call("GET", "products");
-  const names = status.tasks.map((task) => task.name);
-  fillOptions($("expected"), names, health.task ? `${health.task} (the line's)` : "any product");
-  fillOptions($("product"), names);
-  fillOptions($("names"), names);
-  showBudget(status);
-  await showThreshold(status);
+function showProblems() {
+  const { line, screen, products } = known;
+  const problems = line === null ? [NO_ANSWER] : (line?.problems ?? []);
+  const isInBanner = screen === "run" && !line?.can_inspect;
+  const isNew = line && products?.tasks.length === 0;
+  setText($("problems"), isInBanner || isNew ? "" : problems.map(sentence).join(" "));
 }
 
-// One request at a time, and at once after the operator has changed something.
-async function keepDoing(refresh, intervalMs) {
-  let wake = () => {};
-  let isStale = false;
-  addEventListener("changed", () => {
-    isStale = true;
-    wake();
-  });
-  for (;;) {
-    isStale = false;
-    await refresh().catch(() => {}); // The banner says so when the station does not answer.
-    if (!isStale) await new Promise((resolve) => setTimeout((wake = resolve), intervalMs));
+addEventListener("hashchange", showScreen);
+addEventListener("line", () => {
+  if (known.role && document.body.dataset.role !== known.role) {
+    document.body.dataset.role = known.role;
+    showScreen();
   }
-}
+  if (known.line) document.body.classList.toggle("has-camera", cameraNames().length > 0);
+  showProblems();
+});
+// A file that is dropped beside its target would else replace the page.
+for (const name of ["dragover", "drop"]) addEventListener(name, (event) => event.preventDefault());
 
-$("login").onclose = () => {
-  sessionStorage.setItem("token", $("token").value.trim().replace(/[^!-~]/g, "?"));
-  dispatchEvent(new Event("changed"));
-};
-keepDoing(refreshResults, 250);
-keepDoing(refreshStation, 1000);
+showScreen();
+watchStation();

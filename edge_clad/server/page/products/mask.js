@@ -1,0 +1,86 @@
+// One product's mask: shown over a picture of that product, and painted on no other.
+
+import { element, fileButton, fill, setText } from "../shared/dom.js";
+import { act, openDialog, say } from "../shared/messages.js";
+import { decoded, note } from "../shared/picture.js";
+import { call, get, nullIfMissing, tryPhoto } from "../shared/station.js";
+import { maskLayer, painter } from "./painter.js";
+
+export function maskCard(task) {
+  const frame = element("div.frame");
+  const about = element("p.dim");
+  const paint = element("button", { onclick: act(edit), disabled: true }, "Paint the mask");
+  const buttons = element("div.row.engineer", {}, fileButton("Use another photo", act(usePhoto)), paint);
+  const card = element(
+    "section.card.mask",
+    {},
+    element("div.heading", {}, element("h2", {}, "Mask"), buttons),
+    about,
+    frame,
+  );
+  const storedMask = () => get("products/ignore", { task }).catch(nullIfMissing);
+  let photo = null;
+  let hasMask = false;
+
+  async function update(product) {
+    hasMask = product.has_mask;
+    setText(
+      about,
+      hasMask ? "The blue region is not inspected." : "There is no mask. Paint one over a serial number, for example.",
+    );
+    await show().catch(() => {}); // The next update asks again.
+  }
+
+  async function show() {
+    photo ??= await newestPicture(task);
+    const image = photo && (await decoded(photo));
+    const layer = hasMask && (await maskLayer(await storedMask(), image));
+    fill(
+      frame,
+      image || layer
+        ? element("figure", {}, image, layer)
+        : note("Inspect one of these parts, or use a photo, to paint on."),
+    );
+    paint.disabled = !image;
+  }
+
+  async function usePhoto([file]) {
+    const result = await tryPhoto(file, task);
+    if (result.recognised !== task) throw new Error(result.error ?? `That photo does not show ${task}.`);
+    photo = result.overlay;
+    await show();
+  }
+
+  async function edit() {
+    const image = await decoded(photo);
+    const { canvas, tools, isChanged, toPng } = painter(await maskLayer(await storedMask(), image));
+    const save = act(async () => {
+      if (isChanged()) {
+        const body = await toPng();
+        await call(body ? "PUT" : "DELETE", "products/ignore", { query: { task }, body });
+      }
+      dialog.close();
+      say(isChanged() ? `Saved the mask of ${task}.` : "The mask has not changed.");
+    });
+    const ends = [
+      element("button", { onclick: () => dialog.close() }, "Cancel"),
+      element("button.primary", { onclick: save }, "Save mask"),
+    ];
+    const dialog = openDialog(
+      "painting",
+      element("h2", {}, `Paint what not to inspect on ${task}`),
+      element("div.frame", {}, element("figure", {}, image, canvas)),
+      element("div.heading", {}, tools, element("div.row", {}, ...ends)),
+    );
+  }
+
+  return { card, update };
+}
+
+// A result's `task` is only what was expected. The picture must be of a part that was recognised as the product.
+async function newestPicture(task) {
+  const isUsable = (result) => result.has_image && result.task === task && result.recognised === task;
+  const result =
+    (await get("results")).find(isUsable) ?? (await get("history", { task, limit: 100 })).results.find(isUsable);
+  return result && get(`results/${result.id}/overlay`);
+}

@@ -1,0 +1,163 @@
+// The guided set-up: collect parts, see what was found, learn, try, go live.
+
+import { $, acceptDrops, element, fill, fillOptions, takeFiles } from "../shared/dom.js";
+import { runJob } from "../shared/jobs.js";
+import { act, say } from "../shared/messages.js";
+import { decoded, note, outlined, tag } from "../shared/picture.js";
+import { progressIn } from "../shared/progress.js";
+import { cameraNames, known, productNames, refreshProducts } from "../shared/state.js";
+import { call, get, tryPhoto } from "../shared/station.js";
+import { count, joined, reasonOf, scoreOf, sentence } from "../shared/words.js";
+import { tray } from "./tray.js";
+
+const [COLLECT, FOUND, LEARN, TRY, LIVE] = [0, 1, 2, 3, 4];
+// The share of the bar that sending the photos takes, before learning begins.
+const UPLOAD_SHARE = 0.1;
+
+const trays = [
+  tray({
+    field: "photos",
+    title: "Good parts",
+    advice: "About 30 different parts, lying as they will on the line. Drop photos here. Press a photo to take it out.",
+    isSeries: true,
+  }),
+  tray({ field: "empty", title: "The empty scene (optional)", advice: "It helps to tell a part from its background." }),
+  tray({ field: "defects", title: "Bad parts (optional)", advice: "A few are enough, and they need no marking." }),
+];
+const [good, empty] = trays;
+let step, task;
+// The product as it was when it came to be tried. An undo or a removal, on any screen, outdates the later steps.
+let learned = null;
+
+function goTo(next) {
+  step = next;
+  if (step < LEARN) learned = null;
+  [...$("steps").children].forEach((item, index) => (item.ariaCurrent = index === step ? "step" : null));
+  document.querySelectorAll(".step").forEach((section, index) => (section.hidden = index !== step));
+}
+
+function formOf(kinds) {
+  const form = new FormData();
+  for (const { field, files } of kinds) for (const file of files()) form.append(field, file);
+  return form;
+}
+
+async function showFound() {
+  task = $("name").value.trim();
+  if (!task) throw new Error("Give the product a name first.");
+  if (!good.files().length) throw new Error("Add photos of good parts first.");
+  good.stop();
+  goTo(FOUND);
+  const holder = element("div");
+  const progress = progressIn(holder);
+  const onUpload = (share) => progress(share < 1 ? "Sending the photos" : "Looking for parts", share / 2);
+  const update =
+    productNames().includes(task) &&
+    element("p", {}, `These photos will be added to ${task}, which the station knows already.`);
+  fill($("finding"), holder, update);
+  call("POST", "preview", { body: formOf([good, empty]), onUpload })
+    .then(async ({ finding, sheet }) => fill(holder, element("p.lead", {}, sentence(finding)), await decoded(sheet)))
+    .catch((error) => fill(holder, element("p.refusal", {}, error.message)));
+}
+
+async function learn() {
+  goTo(LEARN);
+  $("to-try").disabled = $("back-from-lesson").disabled = true;
+  const progress = progressIn($("lesson"));
+  const request = {
+    query: { task },
+    body: formOf(trays),
+    onUpload: (share) => progress("Sending the photos", UPLOAD_SHARE * share),
+  };
+  try {
+    const lesson = await runJob("learn", request, (stage, share) =>
+      progress(stage, UPLOAD_SHARE + (1 - UPLOAD_SHARE) * share),
+    );
+    fill($("lesson"), ...lessonOf(lesson, good.files().length));
+    for (const each of trays) each.clear();
+    await refreshProducts().catch(() => {});
+    learned = lesson.task;
+    $("to-try").disabled = false;
+  } catch (error) {
+    fill($("lesson"), element("p.refusal", {}, error.message), element("p", {}, "Your photos are still here."));
+  }
+  $("back-from-lesson").disabled = false;
+}
+
+function lessonOf(
+  { task: product, photos_used, left_out, left_out_because, threshold_before, finding, sensitivity },
+  given,
+) {
+  const unused = given - photos_used - left_out.length;
+  const notes = [
+    finding,
+    sensitivity,
+    ...Object.entries(left_out_because).map(([name, reason]) => `Left out ${name}: ${reason}`),
+    unused > 0 &&
+      `Not used: ${count(unused, "photo")} that repeated another, had been learned before, or did not fit in one lesson`,
+  ];
+  const before = threshold_before === null ? "" : `, and was ${threshold_before.toFixed(2)}`;
+  const headline = `Learned ${product.name} from ${count(photos_used, "photo")}. Its threshold is ${product.threshold.toFixed(2)}${before}.`;
+  return [element("p.lead", {}, headline), ...notes.filter(Boolean).map((text) => element("p", {}, sentence(text)))];
+}
+
+export function tryProduct(name) {
+  location.hash = "setup";
+  if (step === LEARN && $("back-from-lesson").disabled) return;
+  learned = known.products.tasks.find((product) => product.name === name) ?? learned;
+  $("name").value = task = name;
+  $("try-title").textContent = `Try ${name}`;
+  fill($("trials"));
+  goTo(TRY);
+}
+
+const tryFiles = act(async (files) => {
+  for (const file of files) {
+    const trial = element("div.trial", {}, element("div.frame", {}, note(`Inspecting ${file.name}`)));
+    $("trials").prepend(trial);
+    const result = await tryPhoto(file, task).finally(() => fill(trial));
+    const picture = result.overlay ? outlined(await decoded(result.overlay), result) : note(result.error);
+    const verdict = element("div.row", {}, tag(result.verdict), result.verdict !== "good" && reasonOf(result));
+    fill(trial, element("div.frame", {}, picture), verdict, element("p.dim", {}, joined(file.name, scoreOf(result))));
+  }
+});
+
+function offerLive() {
+  const now = known.line?.task ?? "any known product";
+  $("live-summary").textContent =
+    `The line now expects ${now}. Once it expects ${task}, it rejects every other product.`;
+  $("go-live").textContent = `Expect ${task}`;
+  goTo(LIVE);
+}
+
+function finish() {
+  $("name").value = "";
+  goTo(COLLECT);
+  location.hash = "run";
+}
+
+addEventListener("products", () => {
+  fillOptions($("names"), productNames());
+  const product = learned && known.products.tasks.find(({ name }) => name === learned.name);
+  if (!learned || product?.photos >= learned.photos) return;
+  if (known.screen === "setup") say(`What was learned of ${task} has been undone or removed.`);
+  goTo(COLLECT);
+});
+
+fill($("trays"), ...trays.map((each) => each.box));
+acceptDrops($("setup-screen"), (files) => (step === TRY ? tryFiles(files) : step === COLLECT && act(good.add)(files)));
+for (const id of ["back-to-collect", "back-from-lesson", "back-from-try"]) $(id).onclick = () => goTo(COLLECT);
+$("to-found").onclick = act(showFound);
+$("to-learn").onclick = act(learn);
+$("to-try").onclick = () => tryProduct(task);
+$("trial-photos").onchange = () => tryFiles(takeFiles($("trial-photos")));
+$("trial-camera").onclick = act(async () => {
+  for (const camera of cameraNames()) await tryFiles([new File([await get("camera", { full: true, camera })], camera)]);
+});
+$("to-live").onclick = offerLive;
+$("finish").onclick = finish;
+$("go-live").onclick = act(async () => {
+  await call("PATCH", "line", { json: { task } });
+  finish();
+});
+goTo(COLLECT);
