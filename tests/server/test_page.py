@@ -144,11 +144,11 @@ def test_green_is_only_for_the_part_in_the_picture(line, pass_part, visit):
 def test_the_banner_lets_a_good_verdict_lapse_and_parts_are_outlined(line, visit):
     page = visit(line)
     word = "async (given) => (await import('./page/run/banner.js')).bannerOf(given).word"
-    good = {"verdict": "good", "task": "gear", "time": "2030-01-01T00:00:00Z", "counts": True, "parts": []}
+    good = {"verdict": "good", "task": "gear", "time": "2030-01-01T00:00:00Z", "counts": True, "parts": [], "views": []}
     at = page.evaluate("Date.parse", good["time"])
 
     def banner(now="2030-01-01T00:00:29Z", task=None, result=good, **seen):
-        state = {"now": now, "task": task, "can_inspect": True}
+        state = {"now": now, "task": task, "can_inspect": True, "cameras": []}
         return page.evaluate(word, {"line": state, "result": result, "faultAt": 0, "changeoverAt": 0} | seen)
 
     assert banner() == banner(task="gear", changeoverAt=at + 1) == banner(faultAt=at - 1) == "GOOD"
@@ -190,9 +190,9 @@ def test_a_lost_camera_is_a_fault_until_it_is_back_and_stops_a_series_with_the_r
 def test_expect_is_the_lines_and_the_counts_follow(line, pass_part, visit):
     page = visit(line)
     with page.expect_response(lambda answer: answer.request.method == "PATCH"):
-        page.select_option("#expected", "board")
+        page.select_option("#expected select", "board")
     page.reload()
-    expect(page.locator("#expected")).to_have_value("board")
+    expect(page.locator("#expected select")).to_have_value("board")
     pass_part(unseen(0))
     expect(page.locator("#headline")).to_contain_text("gear, not board")
     counts = line.get("/history/counts", params={"since": "8h"}).json()
@@ -284,7 +284,7 @@ def test_an_operator_flags_what_an_engineer_then_corrects(line, pass_part, visit
     page.fill("#token", OPERATOR)
     press(page, "Sign in")
     expect(page.locator("#verdict")).to_have_text("UNKNOWN")
-    expect(page.locator("#expected")).to_be_disabled()
+    expect(page.locator("#expected select")).to_be_disabled()
     expect(page.locator(".engineer:visible")).to_have_count(0)
     go_to(page, "History")
     page.get_by_label("Serial").fill(MARKUP)
@@ -353,7 +353,7 @@ def test_the_guided_set_up_of_a_name_that_looks_like_markup_and_a_station_that_g
     assert server.get("/results").json() == []
     press(page, "Continue")
     press(page, f"Expect {MARKUP}")
-    expect(page.locator("#expected")).to_have_value(MARKUP)
+    expect(page.locator("#expected select")).to_have_value(MARKUP)
     page.set_input_files("#photos", files([unseen(1)], "first"))
     expect(page.locator("#verdict")).to_have_text("GOOD")
     go_to(page, "History")
@@ -370,7 +370,7 @@ def test_the_guided_set_up_of_a_name_that_looks_like_markup_and_a_station_that_g
     expect(page.locator("h2.name")).to_have_text("gear")
     go_to(page, "Run")
     expect(page.locator("#verdict")).to_have_text("FAULT")
-    page.select_option("#expected", "gear")
+    page.select_option("#expected select", "gear")
     drop(page, "#run-screen", "notes.png", b"text")
     expect(page.locator("#verdict")).to_have_text("ERROR")
 
@@ -384,7 +384,7 @@ def test_the_guided_set_up_of_a_name_that_looks_like_markup_and_a_station_that_g
     expect(page.locator("#job")).to_be_hidden()
     go_to(page, "Run")
     expect(page.locator("#verdict")).to_have_text("OFFLINE")
-    page.select_option("#expected", "any product")
+    page.select_option("#expected select", "any product")
     expect(page.locator("#message")).to_contain_text("does not answer")
     serve("--port", server.base_url.port)
     expect(page.locator("#verdict")).to_have_text("READY")

@@ -3,6 +3,7 @@
 import "./history/history.js";
 import "./products/products.js";
 import "./run/counts.js";
+import "./run/expected.js";
 import "./run/run.js";
 import "./setup/setup.js";
 import "./shared/login.js";

@@ -5,6 +5,7 @@ import { act, openDialog, say } from "../shared/messages.js";
 import { decoded, note } from "../shared/picture.js";
 import { call, get, nullIfMissing, tryPhoto } from "../shared/station.js";
 import { maskLayer, painter } from "./painter.js";
+import { viewsOf } from "./views.js";
 
 export function maskCard(task) {
   const frame = element("div.frame");
@@ -77,10 +78,12 @@ export function maskCard(task) {
   return { card, update };
 }
 
-// A result's `task` is only what was expected. The picture must be of a part that was recognised as the product.
 async function newestPicture(task) {
-  const isUsable = (result) => result.has_image && result.task === task && result.recognised === task;
-  const result =
-    (await get("results")).find(isUsable) ?? (await get("history", { task, limit: 100 })).results.find(isUsable);
-  return result && get(`results/${result.id}/overlay`);
+  const pictured = (results) =>
+    viewsOf(
+      task,
+      results.filter((result) => result.has_image),
+    )[0];
+  const view = pictured(await get("results")) ?? pictured((await get("history", { task, limit: 100 })).results);
+  return view && get(`results/${view.id}/overlay`);
 }

@@ -5,6 +5,7 @@ import { act, say } from "../shared/messages.js";
 import { refreshProducts } from "../shared/state.js";
 import { call, get } from "../shared/station.js";
 import { percent } from "../shared/words.js";
+import { viewsOf } from "./views.js";
 
 const BINS = 50;
 const SERIES = { learned: "Learned as good", seen: "Recent parts", bad: "Confirmed defects" };
@@ -34,9 +35,7 @@ export function thresholdCard(task) {
     const answers = await Promise.all([get("products/scores", { task }), get("results")]).catch(() => null);
     if (!answers) return; // The next update asks again.
     const [{ good, defects }, results] = answers;
-    const seen = results
-      .filter((result) => result.task === task && result.recognised === task)
-      .map((result) => result.score);
+    const seen = viewsOf(task, results).map((view) => view.score);
     series = { learned: good, seen, bad: defects };
     fitScale([product.threshold, ...good]);
     if (!isMoved) slider.value = product.threshold;

@@ -8,6 +8,11 @@ const GOOD_FOR_MS = 30_000;
 const neutral = (word, headline, details = "") => ({ verdict: "none", word, headline, details });
 const fault = (word, headline, details) => ({ verdict: "fault", word, headline, details });
 
+function isExpected(result, line) {
+  const taskAt = (camera) => line.cameras.find(({ name }) => name === camera)?.task ?? line.task;
+  return [result, ...result.views].every((view) => [null, view.task].includes(taskAt(view.camera)));
+}
+
 // `faultAt` and `changeoverAt` are the station's times of the last fault, and of the last change of the expected product.
 export function bannerOf({ line, result, isNew, isLive, faultAt, changeoverAt }) {
   if (line === undefined) return neutral("WAIT", "Connecting to the station");
@@ -18,7 +23,7 @@ export function bannerOf({ line, result, isNew, isLive, faultAt, changeoverAt })
   if (!result) return neutral("READY", "Waiting for the first part");
 
   const time = Date.parse(result.time);
-  const isOfOldProduct = time <= changeoverAt && line.task !== null && result.task !== line.task;
+  const isOfOldProduct = time <= changeoverAt && !isExpected(result, line);
   const isOutdated = Date.parse(line.now) - time > GOOD_FOR_MS || time <= faultAt || isOfOldProduct;
   if (result.verdict === "good" && isOutdated) {
     return neutral("READY", "Waiting for the next part", `The last one passed at ${clock(result.time)}.`);

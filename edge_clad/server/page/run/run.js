@@ -1,10 +1,10 @@
 // The run screen's banner and picture, which always belong to the same part.
 
 import { openResult } from "../history/result.js";
-import { $, acceptDrops, element, fill, fillOptions, pause, setText, takeFiles } from "../shared/dom.js";
+import { $, acceptDrops, element, fill, pause, setText, takeFiles } from "../shared/dom.js";
 import { act, say } from "../shared/messages.js";
 import { decoded, figuresOf, note, persistently } from "../shared/picture.js";
-import { cameraNames, keepDoing, known, productNames } from "../shared/state.js";
+import { cameraNames, keepDoing, known } from "../shared/state.js";
 import { call, get } from "../shared/station.js";
 import { bannerOf } from "./banner.js";
 
@@ -58,23 +58,15 @@ function forgetShown() {
   fill($("view"));
 }
 
-function showControls(line) {
-  const names = new Set([...productNames(), line.task].filter(Boolean));
-  fillOptions($("expected"), [...names], "any product");
-  if ($("expected").value !== (line.task ?? "")) $("expected").value = line.task ?? "";
-  if (document.activeElement !== $("lot")) $("lot").value = line.lot ?? "";
-  $("expected").disabled = $("lot").disabled = line.role !== "engineer";
-  $("trigger").hidden = $("live").hidden = !cameraNames().length;
-  $("upload").hidden = line.has_source;
-}
-
 function refresh() {
   const { line } = known;
   if (known.screen !== "run" && next.result) forgetShown();
   if (line) {
     if (!line.can_inspect) seen.faultAt = Date.parse(line.now);
-    if (line.task !== expected) [expected, seen.changeoverAt] = [line.task, Date.parse(line.now)];
-    showControls(line);
+    const tasks = JSON.stringify([line, ...line.cameras].map(({ task }) => task));
+    if (tasks !== expected) [expected, seen.changeoverAt] = [tasks, Date.parse(line.now)];
+    $("trigger").hidden = $("live").hidden = !cameraNames().length;
+    $("upload").hidden = line.has_source;
     showNewest();
   }
   showBanner();
@@ -103,8 +95,6 @@ const inspectFiles = act(async (files) => {
   if (files.length > 1) say(`All ${files.length} photos are in the history.`);
 });
 
-$("expected").onchange = act(() => call("PATCH", "line", { json: { task: $("expected").value || null } }));
-$("lot").onchange = act(() => call("PATCH", "line", { json: { lot: $("lot").value.trim() || null } }));
 $("trigger").onclick = act(() => {
   setLive(false);
   return call("POST", "trigger");

@@ -123,7 +123,11 @@ const tryFiles = act(async (files) => {
 });
 
 function offerLive() {
-  const now = known.line?.task ?? "any known product";
+  const cameras = known.line?.cameras ?? [];
+  const each = cameras.map((camera) => `${camera.task ?? "any known product"} at ${camera.name}`);
+  const now = cameras.length > 1 ? each.join(" and ") : (known.line?.task ?? "any known product");
+  $("live-camera").parentElement.hidden = cameras.length < 2;
+  fillOptions($("live-camera"), cameras.length > 1 ? cameras.map(({ name }) => name) : []);
   $("live-summary").textContent =
     `The line now expects ${now}. Once it expects ${task}, it rejects every other product.`;
   $("go-live").textContent = `Expect ${task}`;
@@ -157,7 +161,7 @@ $("trial-camera").onclick = act(async () => {
 $("to-live").onclick = offerLive;
 $("finish").onclick = finish;
 $("go-live").onclick = act(async () => {
-  await call("PATCH", "line", { json: { task } });
+  await call("PATCH", "line", { json: { task, camera: $("live-camera").value || null } });
   finish();
 });
 goTo(COLLECT);

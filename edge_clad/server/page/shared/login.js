@@ -19,6 +19,8 @@ addEventListener("locked", () => {
   sessionStorage.removeItem("token");
   clearMessage();
   setLocked(true);
+  known.line = undefined;
+  announce("line");
   $("token").focus();
 });
 

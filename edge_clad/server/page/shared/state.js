@@ -61,8 +61,13 @@ async function refreshLine() {
   announce("line");
 }
 
+let [productsAsked, productsShown] = [0, 0];
+
 export async function refreshProducts() {
-  known.products = await get("products");
+  const turn = ++productsAsked;
+  const products = await get("products");
+  if (turn < productsShown) return; // It was overtaken by a later answer.
+  [known.products, productsShown] = [products, turn];
   announce("products");
 }
 
