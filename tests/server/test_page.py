@@ -1,6 +1,5 @@
 """The operator page, in a real Chromium. Most tests share one line, and each puts back what it changed."""
 
-import json
 import re
 import shutil
 
@@ -36,9 +35,12 @@ STRANGER = np.kron(np.random.default_rng(0).integers(0, 255, (8, 8, 3), np.uint8
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab():
+    """One for all tests, since opening a window costs more than most of them."""
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+        tab = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"]).new_page()
+        tab.set_default_timeout(60_000)
+        yield tab
 
 
 @pytest.fixture(scope="module")
@@ -85,24 +87,26 @@ def pass_part(line, camera):
 
 
 @pytest.fixture
-def visit(browser):
-    context, complaints = browser.new_context(), []
-    context.set_default_timeout(60_000)
+def visit(tab):
+    complaints, urls = [], []
+    listeners = {"pageerror": lambda error: complaints.append(error), "request": lambda sent: urls.append(sent.url)}
+    for event, listener in listeners.items():
+        tab.on(event, listener)
 
-    def visit(server, token=ENGINEER, size=TABLET):
-        page = context.new_page()
-        page.set_viewport_size({"width": size[0], "height": size[1]})
-        page.on("pageerror", lambda error: complaints.append(error))
-        own = (server.url, f"blob:{server.url}", "data:")
-        page.on("request", lambda sent: sent.url.startswith(own) or complaints.append(sent))
-        if token:
-            page.add_init_script(f"sessionStorage.setItem('token', {json.dumps(token)})")
-        page.goto(server.url)
-        return page
+    def visit(server, token=ENGINEER):
+        tab.set_viewport_size({"width": TABLET[0], "height": TABLET[1]})
+        tab.goto(f"{server.url}/page/main.js")
+        tab.evaluate("token => token ? sessionStorage.setItem('token', token) : sessionStorage.clear()", token)
+        tab.goto(server.url)
+        return tab
 
     yield visit
-    context.close()
+    tab.goto("about:blank")
+    tab.unroute_all()
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
     assert complaints == []
+    assert [url for url in urls if not re.match(r"(blob:)?http://127\.0\.0\.1:|data:", url)] == []
 
 
 def product(server, name):
@@ -134,7 +138,6 @@ def test_green_is_only_for_the_part_in_the_picture(line, pass_part, visit):
     assert page.locator("dialog").bounding_box() == {"x": 0, "y": 0, "width": TABLET[0], "height": TABLET[1]}
     press(page, "Close")
 
-    line.inspect(png(unseen(1)))
     pass_part(unseen(0, "stain"))
     line.inspect(png(unseen(1)))
     page.reload()
@@ -297,7 +300,6 @@ def test_an_operator_flags_what_an_engineer_then_corrects(line, pass_part, visit
         press(page, "Close")
         press(page, "Download CSV")
     assert len(download.value.path().read_text().splitlines()) == 2
-    page.close()
 
     page = visit(line)
     go_to(page, "History")
