@@ -13,6 +13,7 @@ import numpy as np
 from edge_clad.cli.app import main
 from edge_clad.devices.profiles import Provider
 from edge_clad.imaging.files import Pixels
+from edge_clad.imaging.masks import Watched
 from edge_clad.runtime.graphs import Encoded, Encoder
 
 FOLDER_VARIABLE = "EDGE_CLAD_FEATURE_CACHE"
@@ -26,16 +27,17 @@ def cached_features(folder: Path) -> AbstractContextManager[Any]:
         construct(self, graph, threads, provider)
         self.key = hashlib.sha256(graph).digest()
 
-    def encode_once(self: Any, view: Pixels) -> Encoded:
-        path = folder / hashlib.sha256(self.key + b"%d" % len(view) + view.tobytes()).hexdigest()
+    def encode_once(self: Any, view: Pixels, footprint: Watched | None = None) -> Encoded:
+        kept = b"" if footprint is None else footprint.tobytes()
+        path = folder / hashlib.sha256(self.key + b"%d" % len(view) + view.tobytes() + kept).hexdigest()
         if not path.exists():
             partial = path.with_suffix(f".{os.getpid()}.{threading.get_ident()}")
             with partial.open("wb") as file:
-                for array in encode(self, view):
+                for array in encode(self, view, footprint):
                     np.save(file, array)
             partial.replace(path)
         with path.open("rb") as file:
-            return Encoded(np.load(file), np.load(file))
+            return Encoded(np.load(file), np.load(file), np.load(file))
 
     return mock.patch.multiple(Encoder, __init__=construct_with_key, __call__=encode_once)
 

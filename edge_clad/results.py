@@ -105,6 +105,8 @@ class TaskStatus:
     missed_defects: int
     """Confirmed defects that the threshold would pass."""
     has_mask: bool
+    located: bool
+    """Whether its parts are found in the frame. If not, whole frames are judged."""
     model: str
     """The id that its inspections carry."""
 
@@ -162,6 +164,16 @@ class Lesson:
     left_out_because: dict[str, str]
     threshold_before: float | None
     """None for a new product."""
+    finding: str
+    """For people: whether parts are located, and why."""
+    sensitivity: str
+    """For people: which of the drawn defects it catches."""
+    caught: dict[int, float]
+    """The share of drawn defects that it catches, by their size across in source pixels."""
+    is_blind: bool
+    """Whether it catches next to none of them."""
+    sheet: Pixels = field(repr=False, compare=False)
+    """A contact sheet of the parts, or frames, that were learned."""
     planned_peak_bytes: int
     shrunk_to_fit: bool
     """Whether the RAM budget allowed fewer photos, drawn defects or replayed samples than the settings ask for."""

@@ -67,9 +67,9 @@ class Settings(Frozen):
     """Described in docs/settings.md. A station stores them all, so a changed preset never changes it."""
 
     detector: str = "features"
-    steps: PositiveInt = 1200
+    steps: PositiveInt = 240
     batch_size: Annotated[int, Field(ge=2, le=64)] = 4
-    max_photos: Annotated[int, Field(ge=5)] = 320
+    max_photos: Annotated[int, Field(ge=5)] = 200
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
 
     replay: Literal["webp", "raw", "scale"] = "webp"
@@ -84,13 +84,13 @@ class Settings(Frozen):
 
     side_px: Annotated[int, Field(ge=4 * PATCH_PX, le=1036, multiple_of=PATCH_PX)] = 336
     blocks: Annotated[tuple[Annotated[tuple[PositiveInt, ...], Field(min_length=1)], ...], Field(min_length=1)] = (
-        (4, 6),
-        (8, 10),
+        (4, 6, 8, 10),
     )
-    directions: Annotated[int, Field(ge=8, le=384)] = 192
-    width: Annotated[int, Field(ge=8, le=1024)] = 128
-    drawn_defects: PositiveInt = 320
-    outliner_steps: PositiveInt = 800
+    directions: Annotated[int, Field(ge=8, le=384)] = 96
+    exemplars: Annotated[int, Field(ge=16, le=16384)] = 2048
+    width: Annotated[int, Field(ge=8, le=1024)] = 96
+    drawn_defects: PositiveInt = 64
+    outliner_steps: PositiveInt = 160
 
     pix2pix_width: Annotated[int, Field(ge=2, le=128)] = 16
     pix2pix_levels: Annotated[int, Field(ge=3, le=8)] = 6
@@ -114,10 +114,14 @@ class Settings(Frozen):
 
 
 PRESETS = {
-    "fast": Settings(side_px=168, blocks=((3, 4), (5, 6)), directions=128, width=96, steps=1000),
+    "fast": Settings(side_px=210, blocks=((4, 6),), exemplars=1024, directions=64, width=64, steps=200),
     "balanced": Settings(),
-    "accurate": Settings(side_px=448, directions=256, width=160, drawn_defects=400, outliner_steps=1200),
-    "paper": Settings(detector="pixels", replay="scale", batch_size=2, steps=1500, pix2pix_width=8, guard=False),
+    "accurate": Settings(
+        side_px=448, exemplars=4096, directions=128, width=128, steps=400, drawn_defects=160, outliner_steps=400
+    ),
+    "paper": Settings(
+        detector="pixels", replay="scale", batch_size=2, steps=1500, pix2pix_width=8, max_photos=320, guard=False
+    ),
 }
 
 

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from edge_clad.devices.profiles import Profile, load_profile
 from edge_clad.errors import EdgeCladError, ImageError, StorageError, require_extra
-from edge_clad.imaging.files import Source, path_of
+from edge_clad.imaging.files import Pixels, Source, name_of, path_of, read_image
 from edge_clad.imaging.folders import photos_of
 from edge_clad.imaging.masks import encode_ignored
 from edge_clad.inference.live import LiveInspector
 from edge_clad.inference.status import read_status
 from edge_clad.inference.thresholds import threshold_changes
+from edge_clad.parts import Found
 from edge_clad.results import Change, Inspection, Lesson, Status
 from edge_clad.settings import DEFAULT_BACKBONE
 from edge_clad.sizes import parse_size
@@ -72,6 +73,16 @@ class Station:
         """
         return replace(self._live.inspect(image, task), serial=serial, lot=lot)
 
+    def find_parts(self, image: Source, task: str | None = None) -> list[Found]:
+        """All that lies in a frame, without judging it. It needs located products, and takes a few milliseconds."""
+        return self._live.newest().find_parts(image, task)
+
+    def inspect_part(
+        self, image: Source, found: Found, task: str | None = None, *, serial: str | None = None, lot: str | None = None
+    ) -> Inspection:
+        """Inspect one of the things that `find_parts` found in this image, whatever else lies in it."""
+        return replace(self._live.inspect(image, task, found), serial=serial, lot=lot)
+
     def inspect_many(
         self, images: Iterable[Source], task: str | None = None, *, serial: str | None = None, lot: str | None = None
     ) -> Iterator[Inspection]:
@@ -91,6 +102,9 @@ class Station:
         task: str,
         images: Source | Iterable[Source],
         *,
+        locate: Literal["auto", "on", "off"] = "auto",
+        empty: Source | Iterable[Source] = (),
+        defects: Source | Iterable[Source] = (),
         preset: str | None = None,
         replay: str | None = None,
         budget: int | str | None = None,
@@ -103,23 +117,47 @@ class Station:
     ) -> Lesson:
         """Learn a product from good parts, or update a known one. `images` are files, folders or arrays.
 
+        `empty` are photos of the scene with no part, and `defects` of bad parts. Both are optional.
         The first call fixes `preset`, `replay`, `settings` and `backbone` (a hub name or a folder).
         """
-        from edge_clad import teaching
+        from edge_clad.learning import requests
         from edge_clad.learning.draft import Draft
         from edge_clad.learning.learn import learn
+        from edge_clad.learning.prepare import Request
 
-        teaching.check_name(task)
-        teaching.require_learning(self.device)
+        requests.check_name(task)
+        requests.require_learning(self.device)
         photos, mask = photos_of(images), _mask(ignore, roi)
         changes = {**(settings or {}), **({} if replay is None else {"replay": replay})}
         source = os.fspath(backbone or os.environ.get("EDGE_CLAD_BACKBONE") or DEFAULT_BACKBONE)
+        request = Request(
+            task, photos, source, locate, photos_of(empty, are_good=False), photos_of(defects, are_good=False)
+        )
         with self._changing("learn", task) as stored:
-            manifest = teaching.with_models(self._with_budget(stored.manifest(), budget), preset, changes, self.device)
-            draft = Draft(stored, teaching.with_product(manifest, task, tiles))
+            manifest = requests.with_models(self._with_budget(stored.manifest(), budget), preset, changes, self.device)
+            draft = Draft(stored, requests.with_product(manifest, task, tiles))
             if mask:
                 draft.change_product(task, ignore=stored.add_blob(mask))
-            return learn(draft, task, photos, source, self.device, Workers(self.threads, progress))
+            return learn(draft, request, self.device, Workers(self.threads, progress))
+
+    def preview(
+        self,
+        images: Source | Iterable[Source],
+        *,
+        locate: Literal["auto", "on", "off"] = "auto",
+        empty: Source | Iterable[Source] = (),
+    ) -> tuple[str, Pixels]:
+        """What `learn` would decide about a new product's parts, and a contact sheet of them. Nothing is learned."""
+        from edge_clad.learning.locating import preview
+
+        return preview(photos_of(images), photos_of(empty, are_good=False), locate, self.threads)
+
+    def aligned(self, image: Source, task: str) -> Pixels:
+        """The most central part of a located product, in its pose. A mask for `set(on_part=True)` is drawn on it."""
+        if not (parts := [found for found in self.find_parts(image, task) if found.kind == "part"]):
+            raise ImageError(f"no whole part of {task!r} is found in {name_of(image, 'the image')}")
+        depth_bits = self._live.newest().manifest.product(task).depth_bits
+        return parts[0].cut(read_image(image, depth_bits), *parts[0].size_px)
 
     def correct(
         self,
@@ -130,22 +168,20 @@ class Station:
     ) -> list[Inspection]:
         """Say what these parts really were, and get their verdicts from then on.
 
-        Good ones are learned, which takes as long as a `learn`. Defects never are: they move the threshold.
+        The detector learns to excuse what alarmed in good ones, and to look out for what is wrong with defects.
         """
-        from edge_clad.learning.corrections import confirm_defects, learn_false_alarms
+        from edge_clad.learning.corrections import confirm_defects, excuse_false_alarms
         from edge_clad.learning.draft import Draft
-        from edge_clad.teaching import require_learning
 
         if verdict not in ("good", "defect"):
             raise EdgeCladError(f"a part cannot be {verdict!r}: say good or defect")
         photos, workers = photos_of(images, are_good=verdict == "good"), Workers(self.threads, progress)
         with self._changing("correct good" if verdict == "good" else "correct defect", task) as stored:
-            draft, inspector = Draft(stored, stored.manifest()), self._live.newest()
+            draft = Draft(stored, stored.manifest())
             if verdict == "defect":
-                confirm_defects(draft, inspector, task, photos, workers)
+                confirm_defects(draft, task, photos, workers)
             else:
-                require_learning(self.device)
-                learn_false_alarms(draft, inspector, task, photos, self.device, workers)
+                excuse_false_alarms(draft, task, photos, self.device, workers)
         return [self.inspect(photo, task) for photo in photos]
 
     def set(
@@ -157,22 +193,27 @@ class Station:
         false_rejects: float | None = None,
         ignore: Source | Literal[False] | None = None,
         roi: Source | None = None,
+        on_part: bool = False,
     ) -> None:
         """Change the replay budget, or one product's threshold or mask.
 
         `threshold="auto"` goes back to the product's false-reject rate, and `ignore=False` removes the mask.
+        A mask is fixed to the frame or, with `on_part`, to the part as `aligned` shows it. A product may have both.
         """
         from edge_clad.learning.adjustments import adjust
         from edge_clad.learning.draft import Draft
 
         changes: dict[str, Any] = threshold_changes(threshold, false_rejects)
         mask = _mask(None if ignore is False else ignore, roi)
-        changes |= {"ignore": None} if mask or ignore is False else {}
+        field = "part_ignore" if on_part else "ignore"
+        changes |= {field: None} if mask or ignore is False else {}
         if bool(changes) != (task is not None) or not (changes or budget is not None):
             raise EdgeCladError("give --budget, or --task with --threshold, --false-rejects or a mask")
         with self._changing("set", task) as stored:
             draft = Draft(stored, self._with_budget(stored.manifest(), budget))
-            changes |= {"ignore": stored.add_blob(mask)} if mask else {}
+            if on_part and not (field in changes and task and draft.manifest.product(task).located):
+                raise EdgeCladError("--on-part needs a mask, and a product whose parts are located")
+            changes |= {field: stored.add_blob(mask)} if mask else {}
             adjust(draft, task, changes, Workers(self.threads, silent))
 
     def forget(self, task: str) -> None:

@@ -15,10 +15,10 @@ from edge_clad.evaluation.datasets import labelled_photos
 from edge_clad.imaging.files import read_image
 from edge_clad.imaging.folders import list_images
 from edge_clad.learning.draft import Draft
+from edge_clad.learning.requests import with_product
 from edge_clad.learning.train import Modules
 from edge_clad.storage.database import writing
 from edge_clad.storage.manifest import Manifest, Models
-from edge_clad.teaching import with_product
 from edge_clad.work import default_threads
 
 _UNTRAINED = {"steps": 1, "scale_steps": 1, "outliner_steps": 1, "drawn_defects": 16}

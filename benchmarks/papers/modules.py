@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from benchmarks.papers.autoencoders import GenerativeCodec, LatentCodec
 from benchmarks.papers.cells import INPAINTERS, Cell
-from edge_clad.detectors.interface import Curriculum, Trainer
+from edge_clad.detectors.interface import Curriculum, Taught, Trainer
 from edge_clad.detectors.pixels.pix2pix import Pix2Pix
 from edge_clad.detectors.pixels.scale import ScaleCodec
 from edge_clad.detectors.pixels.trainer import SIGMA_PX, export_network
@@ -17,11 +17,11 @@ from edge_clad.imaging.files import Pixels
 from edge_clad.learning.calibrate import calibrate
 from edge_clad.learning.commit import commit
 from edge_clad.learning.draft import Draft
-from edge_clad.learning.prepare import prepare
+from edge_clad.learning.prepare import Request, prepare
 from edge_clad.learning.train import Modules, train
 from edge_clad.replay.codecs import Codec, Recalled, ThumbnailCodec
 from edge_clad.runtime.graphs import Encoder, Floats
-from edge_clad.settings import DEFAULT_BACKBONE, PIX2PIX_SIDE_PX
+from edge_clad.settings import PIX2PIX_SIDE_PX
 from edge_clad.training.blur import blur
 from edge_clad.training.run import Run
 from edge_clad.work import Workers, silent
@@ -48,10 +48,10 @@ def open_network(kind: str, weights: bytes | None, run: Run) -> LatentCodec | Sc
 
 
 def learn_views(draft: Draft, task: str, views: Sequence[Pixels], modules: Modules, threads: int) -> None:
-    """The station's four stages, with these modules and no RAM plan."""
+    """The station's four stages, with these modules, no RAM plan, and whole frames as in the paper."""
     workers = Workers(threads, silent)
-    batch = prepare(draft, task, views, DEFAULT_BACKBONE, workers)
-    calibrate(draft, workers, batch, train(draft, batch, workers, modules))
+    batch = prepare(draft, Request(task, views, locate="off"), workers)
+    calibrate(draft, workers, train(draft, batch, workers, modules))
     commit(draft, f"Learned {task}", threads)
 
 
@@ -86,13 +86,14 @@ class _CodecTrainer:
     def __init__(self, codec: LatentCodec | ScaleCodec, has_learned: bool, encoder: Encoder, run: Run) -> None:
         self._codec, self._has_learned, self._encoder, self._run = codec, has_learned, encoder, run
 
-    def learn(self, curriculum: Curriculum) -> None:
+    def learn(self, curriculum: Curriculum) -> Taught:
         if not self._has_learned:
             old = {
                 name: [Recalled(self._codec.encode(view), view) for view in own]
                 for name, own in curriculum.replay.items()
             }
             self._codec.learn(curriculum.views, old, curriculum.turns)
+        return Taught()
 
     def gradient(self, task: str, view: Pixels) -> Floats:
         raise NotImplementedError("GSS is only measured with the Inpaint detectors")

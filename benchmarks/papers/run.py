@@ -27,11 +27,11 @@ from edge_clad.evaluation.metrics import forgetting
 from edge_clad.imaging.files import Pixels
 from edge_clad.imaging.folders import list_images
 from edge_clad.learning.draft import Draft
+from edge_clad.learning.requests import with_product
 from edge_clad.replay.codecs import Codec
 from edge_clad.settings import PRESETS
 from edge_clad.storage.database import Reader, reading, writing
 from edge_clad.storage.manifest import Models
-from edge_clad.teaching import with_product
 from edge_clad.training.export import load_weights
 from edge_clad.training.run import Run
 

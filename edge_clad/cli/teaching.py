@@ -3,13 +3,16 @@
 import os
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from edge_clad.cli import terminal
 from edge_clad.cli.options import Budget, Ignore, Place, Roi, Source, Task
 from edge_clad.errors import EdgeCladError
+
+if TYPE_CHECKING:
+    from edge_clad.imaging.files import Pixels
 
 
 def learn(
@@ -19,6 +22,12 @@ def learn(
         list[Path] | None,
         typer.Argument(help="Photos of good parts, or folders. Default: ./NAME, else ./data/NAME, else the camera."),
     ] = None,
+    locate: Annotated[
+        str, typer.Option(metavar="auto|on|off", help="Find the part in each photo, or judge whole frames.")
+    ] = "auto",
+    empty: Annotated[list[Path] | None, typer.Option(metavar="PATH", help="Photos of the scene with no part.")] = None,
+    defects: Annotated[list[Path] | None, typer.Option(metavar="PATH", help="Photos of bad parts.")] = None,
+    sheet: Annotated[Path | None, typer.Option(metavar="FILE.png", help="Write the parts as they were found.")] = None,
     preset: Annotated[str | None, typer.Option(help="fast, balanced (the default), accurate or paper.")] = None,
     replay: Annotated[str | None, typer.Option(help="How samples are stored: webp, raw or scale.")] = None,
     budget: Budget = None,
@@ -37,13 +46,15 @@ def learn(
 
     Example: edge-clad learn --task bottle photos/good
     """
+    from edge_clad.learning.requests import check_name, require_learning
     from edge_clad.line.sources.opening import captured, open_source
     from edge_clad.settings import read_config
-    from edge_clad.teaching import check_name, require_learning
 
     station, settings = place.open(), read_config(config) if config else None
     check_name(task)
     require_learning(station.device)
+    if sheet:
+        _check_picture_name(sheet)
     if images and source:
         raise EdgeCladError("give photos or --source, not both")
     if not (images or source) and (images := _default_folder(task, bool(station.device.camera))):
@@ -57,6 +68,9 @@ def learn(
         lesson = station.learn(
             task,
             images,
+            locate=locate,  # type: ignore[arg-type]
+            empty=empty or (),
+            defects=defects or (),
             preset=preset,
             replay=replay,
             budget=budget,
@@ -68,6 +82,8 @@ def learn(
             progress=progress,
         )
     terminal.show_lesson(lesson)
+    if sheet:
+        _write_picture(sheet, lesson.sheet)
     terminal.show_missed_defects(station.status(prove=False))
 
 
@@ -77,7 +93,7 @@ def correct(
     task: Task,
     verdict: Annotated[str, typer.Option("--as", metavar="good|defect", help="What the parts really were.")],
 ) -> None:
-    """Correct verdicts. A false alarm is learned; a confirmed defect moves the threshold.
+    """Correct verdicts. Parts like a false alarm then pass, and defects like a confirmed one stand out.
 
     Example: edge-clad correct reject.png --task bottle --as good
     """
@@ -104,7 +120,8 @@ def set_(
     ] = None,
     ignore: Ignore = None,
     roi: Roi = None,
-    no_mask: Annotated[bool, typer.Option("--no-mask", help="Inspect the whole frame again.")] = False,
+    no_mask: Annotated[bool, typer.Option("--no-mask", help="Remove the mask.")] = False,
+    on_part: Annotated[bool, typer.Option("--on-part", help="The mask is drawn on what `align` wrote.")] = False,
 ) -> None:
     """Change the replay budget, a threshold or a mask, without relearning.
 
@@ -115,8 +132,24 @@ def set_(
     station = place.open()
     rate = None if false_rejects is None else _parse_rate(false_rejects)
     mask: Path | Literal[False] | None = False if no_mask else ignore
-    station.set(budget=budget, task=task, threshold=threshold, false_rejects=rate, ignore=mask, roi=roi)
+    station.set(
+        budget=budget, task=task, threshold=threshold, false_rejects=rate, ignore=mask, roi=roi, on_part=on_part
+    )
     terminal.show_status(station.status(prove=False))
+
+
+def align(
+    place: Place,
+    image: Annotated[Path, typer.Argument(help="A photo of the product.")],
+    task: Task,
+    out: Annotated[Path, typer.Option(metavar="FILE.png", help="Where to write.")],
+) -> None:
+    """Write a part as it is inspected, in its pose, to draw a mask on that moves with it.
+
+    Example: edge-clad align photo.png --task bottle --out part.png
+    """
+    _check_picture_name(out)
+    _write_picture(out, place.open().aligned(image, task))
 
 
 def forget(
@@ -144,6 +177,18 @@ def rollback(place: Place) -> None:
     terminal.show_status(station.status(prove=False))
 
 
+def _check_picture_name(path: Path) -> None:
+    if path.suffix.lower() != ".png" or path.exists() or not path.absolute().parent.is_dir():
+        raise EdgeCladError(f"cannot write {path}: name a new .png file, in a folder that exists")
+
+
+def _write_picture(path: Path, picture: "Pixels") -> None:
+    from edge_clad.imaging.files import encode_image
+
+    path.write_bytes(encode_image(picture, ".png"))
+    terminal.say(f"Wrote {path}.")
+
+
 def _default_folder(task: str, has_camera: bool) -> list[Path]:
     """Empty if the camera is to serve."""
     is_plain = os.path.basename(task) == task and task not in (".", "..")
@@ -165,4 +210,4 @@ def _parse_rate(text: str) -> float:
         raise EdgeCladError(f"{text!r} is not a rate: write it like 0.01 or 1%") from None
 
 
-COMMANDS = (learn, correct, set_, forget, rollback)
+COMMANDS = (learn, correct, set_, align, forget, rollback)

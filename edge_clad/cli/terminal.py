@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _SHOWN_REGIONS = 5
-_ENOUGH_CALIBRATION_PHOTOS = 20
+_ENOUGH_CALIBRATION_PHOTOS = 15
 
 
 def say(line: str, to: TextIO | None = None) -> None:
@@ -45,10 +45,15 @@ def confirm(question: str) -> bool:
 def describe(result: Inspection, written: Mapping[str, str | None]) -> str:
     if result.error:
         return f"{result.image}: ERROR  {result.error}"
-    parts = [f"{result.image}: {result.verdict.upper()}", result.task or "no known product"]
+    parts = [
+        f"{result.image}: {result.verdict.upper()}{f' ({result.reason})' * bool(result.reason)}",
+        result.task or "no known product",
+    ]
     if result.task != result.recognised:
         parts.append(f"but this is {result.recognised or 'no known product'}")
     parts.append(f"score {result.score:.2f} (threshold {result.threshold:.2f})")
+    if len(result.parts) > 1:
+        parts.append("parts: " + ", ".join(each.verdict for each in result.parts))
     if result.regions:
         boxes = [f"{each.width}x{each.height} at ({each.x}, {each.y})" for each in result.regions[:_SHOWN_REGIONS]]
         more = len(result.regions) - len(boxes)
@@ -58,16 +63,21 @@ def describe(result: Inspection, written: Mapping[str, str | None]) -> str:
 
 def show_lesson(lesson: Lesson) -> None:
     task = lesson.task
+    if lesson.is_blind:
+        say(lesson.sensitivity)
+    say(lesson.finding)
     for name, reason in lesson.left_out_because.items():
         say(f"Left out {name}: {reason}.")
     if lesson.shrunk_to_fit:
         say(f"To fit the RAM budget it was planned with smaller caches, for {format_size(lesson.planned_peak_bytes)}.")
     say(f"Learned {task.name} from {lesson.photos_used} photos in {lesson.seconds:.0f} s.")
     before = "" if lesson.threshold_before is None else f" (it was {lesson.threshold_before:.2f})"
-    say(f"Threshold {task.threshold:.2f}{before}, from {task.calibration_photos} photos that training never saw.")
+    say(f"Threshold {task.threshold:.2f}{before}, from {task.calibration_photos} parts, each scored as if it were new.")
     say(f"Those alone show, with 95% confidence, a false-reject rate of at most {task.false_rejects_at_most:.0%}.")
     if task.calibration_photos < _ENOUGH_CALIBRATION_PHOTOS:
-        say("A threshold from so few is a rough guess: learn again with more photos, 100 or more in all.")
+        say("A threshold from so few is a rough guess: learn again with more photos, 20 or more in all.")
+    if not lesson.is_blind:
+        say(lesson.sensitivity)
     say(f"One patch covers {lesson.patch_px:.0f} source pixels across. For far smaller defects, use --tiles.")
 
 
@@ -95,10 +105,11 @@ def show_status(status: Status) -> None:
         if status.provider:
             say("; ".join([f"Runs on {status.provider}", *(f"passed over {each}" for each in status.passed_over)]))
         show_table(
-            ("Task", "Photos", "Threshold", "False rejects", "Samples", "Replay"),
+            ("Task", "Judges", "Photos", "Threshold", "False rejects", "Samples", "Replay"),
             (
                 (
                     task.name,
+                    "parts" if task.located else "frames",
                     str(task.photos),
                     f"{task.threshold:.2f}",
                     f"{_aim(task)}, at most {task.false_rejects_at_most:.0%}",
@@ -108,6 +119,8 @@ def show_status(status: Status) -> None:
                 for task in status.tasks
             ),
         )
+        if not all(task.located for task in status.tasks):
+            say("To judge parts instead of whole frames, learn that product with --locate on and new photos.")
         show_missed_defects(status)
     else:
         say("No product yet: run `edge-clad learn --task NAME FOLDER`")

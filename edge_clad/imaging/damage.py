@@ -1,6 +1,6 @@
 """Drawn defects: a picture of a good part, damaged at random, with the mask of the damage."""
 
-from typing import Any
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from edge_clad.imaging.files import Pixels
 
 Rng = np.random.Generator
+Freedom = Literal["aligned", "turning", "frame", "tile"]
+"""How a product may lie in its view: in its pose, at any angle, as a whole frame, or in tiles."""
 
 # Damage that changes the picture by fewer grey levels than this is not worth calling a defect.
 _MIN_CONTRAST = 12
@@ -25,17 +27,32 @@ def jitter(view: Pixels, rng: Rng) -> Pixels:
     return cv2.warpAffine(view, shift, (view.shape[1], view.shape[0]), borderMode=cv2.BORDER_REFLECT_101)
 
 
-def damage(view: Pixels, donor: Pixels, rng: Rng) -> tuple[Pixels, NDArray[Any]]:
-    """One to four defects, mostly where the view has detail, as its backdrop has little. The mask is float32."""
+def varied(view: Pixels, freedom: Freedom, rng: Rng) -> Pixels:
+    """The view as the next good part might give it: a little aside, and half of the time in other light."""
+    height, width = view.shape[:2]
+    reach_px = round(0.04 * np.sqrt(height * width)) if freedom in ("frame", "tile") else 3
+    degrees = {"turning": 180, "frame": 2 * int(rng.integers(2))}.get(freedom, 0) * rng.uniform(-1, 1)
+    move = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), float(degrees), 1)
+    move[:, 2] = move[:, 2] + rng.integers(-reach_px, reach_px + 1, 2)
+    view = cv2.warpAffine(view, move, (width, height), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT_101)
+    light = np.exp(rng.integers(2) * (rng.uniform(-0.22, 0.2) + rng.uniform(-0.06, 0.06, 3)))
+    return cv2.transform(view, np.diag(light))
+
+
+def damage(view: Pixels, donor: Pixels, rng: Rng, size: float | None = None) -> tuple[Pixels, NDArray[Any]]:
+    """One to four defects, mostly where the view has detail, as its backdrop has little. The mask is float32.
+
+    With `size` there is one, a blob that is about this share of the view's side across.
+    """
     height, width = view.shape[:2]
     edges = cv2.morphologyEx(
         cv2.resize(view, (96, 96), interpolation=cv2.INTER_AREA), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)
     )
     detail = cv2.GaussianBlur(edges.mean(axis=2), (0, 0), 3).ravel() + 1e-3
     damaged, marked = view.astype(np.float32), np.zeros((height, width), np.float32)
-    for cell in rng.choice(detail.size, rng.integers(1, 5), p=detail / detail.sum()):
+    for cell in rng.choice(detail.size, 1 if size else rng.integers(1, 5), p=detail / detail.sum()):
         centre = (np.array([cell % 96, cell // 96]) + rng.random(2)) / 96 * (width, height)
-        mask = _shape(centre, height, width, rng)
+        mask = _shape(centre, height, width, size, rng)
         change = _filling(damaged, donor, centre, rng) - damaged
         if mask.any() and np.abs(change[mask > 0]).max(axis=1).mean() >= _MIN_CONTRAST:
             damaged += cv2.GaussianBlur(mask, (0, 0), rng.uniform(0.5, 2))[..., None] * change
@@ -43,11 +60,11 @@ def damage(view: Pixels, donor: Pixels, rng: Rng) -> tuple[Pixels, NDArray[Any]]
     return damaged.clip(0, 255).astype(np.uint8), marked
 
 
-def _shape(centre: NDArray[Any], height: int, width: int, rng: Rng) -> NDArray[Any]:
+def _shape(centre: NDArray[Any], height: int, width: int, size: float | None, rng: Rng) -> NDArray[Any]:
     """A scratch or a blob."""
     mask = np.zeros((height, width), np.float32)
-    radius = np.sqrt(height * width) * np.exp(rng.uniform(np.log(0.008), np.log(0.11)))
-    if rng.random() < 0.25:
+    radius = np.sqrt(height * width) * (size / 2 if size else np.exp(rng.uniform(np.log(0.008), np.log(0.11))))
+    if not size and rng.random() < 0.25:
         heading = rng.uniform(0, 2 * np.pi)
         strides = rng.normal((np.cos(heading), np.sin(heading)), 0.35, (6, 2))
         path = strides.cumsum(axis=0) * (radius + 8) / 2.5

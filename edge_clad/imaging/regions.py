@@ -23,6 +23,12 @@ class Region:
     peak: float
 
 
+def map_score(anomaly_map: AnomalyMap, top_share: float) -> float:
+    """The mean of the map's highest values. NaN if any value is."""
+    count = max(1, round(anomaly_map.size * top_share))
+    return float(np.partition(anomaly_map.ravel(), -count)[-count:].mean())
+
+
 def find_regions(anomaly_map: AnomalyMap, threshold: float, height: int, width: int) -> tuple[Region, ...]:
     """The worst region first. The map may be coarser than the `height` x `width` photo that it covers."""
     contours, _ = cv2.findContours((anomaly_map > threshold).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)

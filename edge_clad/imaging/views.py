@@ -17,9 +17,9 @@ TILE_OVERLAP = 0.2
 FINGERPRINT_LENGTH = 12
 
 
-def view_shape(height: int, width: int, side_px: int, patch_px: int) -> tuple[int, int]:
+def view_shape(height: int, width: int, side_px: float, patch_px: int) -> tuple[int, int]:
     """Whole patches, about `side_px` squared pixels in all, as near to the photo's aspect ratio as can be."""
-    patches = (side_px // patch_px) ** 2
+    patches = round((side_px / patch_px) ** 2)
     short = max(1, round(math.sqrt(patches * min(height, width) / max(height, width))))
     long = min(round(short * max(height, width) / min(height, width)), 2 * patches // short)
     rows, columns = (short, long) if height <= width else (long, short)
@@ -59,3 +59,15 @@ def fingerprint(view: Pixels, seed: int) -> str:
 def is_blank(view: Pixels) -> bool:
     """True for a frame of one flat colour, as from a covered lens or a dead lamp."""
     return bool(cv2.meanStdDev(view)[1].max() < 0.25)
+
+
+def sharpness(view: Pixels, blurred_by_px: float = 0.0) -> float:
+    """Fine detail as a share of coarse detail, in the direction that has least: motion blurs only one."""
+    grey = cv2.cvtColor(view, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    fine = cv2.pyrDown(cv2.GaussianBlur(grey, (0, 0), blurred_by_px) if blurred_by_px else grey)
+    coarse = cv2.pyrDown(cv2.pyrDown(fine))
+
+    def detail(picture: NDArray[Any], across: int, down: int) -> float:
+        return float(cv2.norm(cv2.Sobel(picture, -1, across, down, ksize=1))) / math.sqrt(picture.size)
+
+    return min(detail(fine, *order) / (detail(coarse, *order) + 1e-3) for order in ((2, 0), (0, 2)))

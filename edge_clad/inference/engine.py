@@ -2,13 +2,15 @@
 
 import threading
 
+from edge_clad.detectors.registry import detector_for
 from edge_clad.devices.profiles import Precision, Profile, Provider
 from edge_clad.errors import ProviderError
+from edge_clad.inference.framing import Framing
 from edge_clad.inference.reference import Reference
 from edge_clad.inference.scoring import Scorer
 from edge_clad.runtime.graphs import Encoder, Network
 from edge_clad.runtime.providers import require_installed
-from edge_clad.storage.manifest import Digest, Manifest, Models, Product, ReadBlob
+from edge_clad.storage.manifest import Digest, Manifest, Models, ReadBlob
 
 
 class Engine:
@@ -29,21 +31,22 @@ class Engine:
         self._scorers: dict[tuple[object, ...], Scorer] = {}
         self._lock = threading.Lock()
 
-    def scorer(self, product: Product, read: ReadBlob) -> Scorer:
+    def scorer(self, framing: Framing, read: ReadBlob) -> Scorer:
         """A product's models are read, and proved, when first needed."""
+        product = framing.product
         with self._lock:
             if (key := product.scoring_models) not in self._scorers:
                 if product.network not in self._networks:
                     self._networks[product.network] = Network(read(product.network), self._threads, self.provider)
-                scorer = Scorer.load(product, self._networks[product.network], read)
+                scorer = Scorer.load(framing, self._networks[product.network], read)
                 if self._reference:
-                    self._reference.check_score(scorer, product)
+                    self._reference.check_score(scorer)
                 self._scorers[key] = scorer
             return self._scorers[key]
 
     def prove(self, manifest: Manifest, read: ReadBlob) -> None:
         for product in manifest.products:
-            self.scorer(product, read)
+            self.scorer(Framing.load(product, detector_for(manifest.settings), read), read)
 
     def keep_only(self, manifest: Manifest) -> None:
         """Unload what its products no longer use."""

@@ -1,138 +1,100 @@
-"""Recognise the product, score the part and give the verdict."""
+"""One state of a station, ready to give verdicts."""
 
-import math
-import time
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import replace
 
 from edge_clad.detectors.registry import detector_for
-from edge_clad.errors import ImageError
-from edge_clad.imaging.files import Decoded, Pixels, Source, decode, path_of
-from edge_clad.imaging.regions import AnomalyMap, Region, find_regions
-from edge_clad.imaging.views import is_blank
+from edge_clad.errors import EdgeCladError
+from edge_clad.imaging.files import Decoded, Source, decode, path_of
 from edge_clad.inference.engine import Engine
+from edge_clad.inference.framing import Framing
 from edge_clad.inference.recognition import Recogniser
-from edge_clad.inference.scoring import encode_tiles
+from edge_clad.inference.scene import Finding, Scene, Stopwatch
+from edge_clad.inference.scoring import Scorer
 from edge_clad.inference.status import model_id
 from edge_clad.inference.thresholds import threshold_of
-from edge_clad.results import InspectedPart, Inspection, Verdict
-from edge_clad.runtime.graphs import Floats
+from edge_clad.inference.verdicts import judge
+from edge_clad.parts import Found, Frame
+from edge_clad.results import Inspection
 from edge_clad.storage.manifest import Manifest, Product, ReadBlob
-
-# Another product has to explain the part this much better than the expected one to be preferred,
-# or two names for one part would reject each other at random.
-_BENEFIT_OF_DOUBT = 1.25
-
-
-class _Reading(NamedTuple):
-    product: Product
-    anomaly_map: AnomalyMap
-    score: float
-    recognised: str | None = None
-    """The product that the picture really shows."""
-    is_blank: bool = False
-
-
-class _Stopwatch:
-    def __init__(self) -> None:
-        self.stages_ms: dict[str, float] = {}
-        self._last = time.perf_counter()
-
-    def lap(self, stage: str) -> None:
-        last, self._last = self._last, time.perf_counter()
-        self.stages_ms[stage] = self.stages_ms.get(stage, 0) + (self._last - last) * 1e3
 
 
 class Inspector:
-    """One state of a station, held in memory. Several threads may use it at once."""
+    """It is held in memory, and several threads may use it at once."""
 
     def __init__(self, manifest: Manifest, engine: Engine, read_blob: ReadBlob) -> None:
-        self.manifest, self.engine, self._read_blob = manifest, engine, read_blob
+        self.manifest, self.engine, self.encoder, self._read_blob = manifest, engine, engine.encoder, read_blob
+        self.located = [product for product in manifest.products if product.located]
+        self.whole = [product for product in manifest.products if not product.located]
         self._detector = detector_for(manifest.settings)
-        self._recogniser = Recogniser(manifest.products)
+        self._recognisers = {True: Recogniser(self.located), False: Recogniser(self.whole)}
         self._thresholds = {product.name: threshold_of(product) for product in manifest.products}
         self._model_ids = {product.name: model_id(manifest, product) for product in manifest.products}
+        self._framings: dict[str, Framing] = {}
+        self._last_located: Product | None = None
 
     def prove(self) -> None:
-        self.engine.prove(self.manifest, self._read_blob)
+        for product in self.manifest.products:
+            self.scorer(product)
 
-    def inspect(self, source: Source, task: str | None, read: Callable[[Source], Decoded] = decode) -> Inspection:
-        watch = _Stopwatch()
+    def inspect(
+        self, source: Source, task: str | None, read: Callable[[Source], Decoded] = decode, only: Found | None = None
+    ) -> Inspection:
+        """With `only`, one of `find_parts`' things, the rest of the frame is passed over."""
+        watch = Stopwatch()
         expected = None if task is None else self.manifest.product(task)
         decoded = read(source)
         watch.lap("decode")
-        height, width = decoded.values.shape[:2]
-        reading = self._read_at_its_depth(decoded, expected, watch)
-        part = self._judge(reading, task, height, width)
+        result, speaker = judge(self._findings(decoded, expected, watch, only), task, *decoded.values.shape[:2])
+        if speaker.is_good and speaker.product.located:
+            self._last_located = speaker.product
         watch.lap("verdict")
-        return Inspection(
-            verdict=part.verdict,
-            reason=part.reason,
-            parts=(part,),
-            image=path_of(source),
-            task=part.task,
-            recognised=reading.recognised,
-            model=self._model_ids[reading.product.name],
-            score=part.score,
-            threshold=part.threshold,
-            regions=part.regions,
-            latency_ms=round(sum(watch.stages_ms.values()), 2),
-            height=height,
-            width=width,
-            coarse_map=reading.anomaly_map,
-            stages_ms=watch.stages_ms,
-        )
+        latency_ms, model = round(sum(watch.stages_ms.values()), 2), self._model_ids[speaker.product.name]
+        return replace(result, image=path_of(source), model=model, latency_ms=latency_ms, stages_ms=watch.stages_ms)
 
-    def _read_at_its_depth(self, decoded: Decoded, expected: Product | None, watch: _Stopwatch) -> _Reading:
+    def find_parts(self, source: Source, task: str | None) -> list[Found]:
+        expected = None if task is None else self.manifest.product(task)
+        if not (expected.located if expected else self.located):
+            raise EdgeCladError(
+                f"{repr(task) if task else 'every product'} is judged as a whole frame, so it has no parts to find: "
+                "learn it with --locate on and new photos"
+            )
+        decoded = decode(source)
+        pixels = (
+            decoded.pixels((expected or self.located[0]).depth_bits or decoded.likely_depth_bits())
+            if decoded.is_deep
+            else decoded.values
+        )
+        return Scene(Frame(pixels), self, Stopwatch()).things(expected)
+
+    def recogniser(self, product: Product) -> Recogniser:
+        return self._recognisers[bool(product.located)]
+
+    def framing(self, product: Product) -> Framing:
+        if product.name not in self._framings:
+            self._framings[product.name] = Framing.load(product, self._detector, self._read_blob)
+        return self._framings[product.name]
+
+    def scorer(self, product: Product) -> Scorer:
+        return self.engine.scorer(self.framing(product), self._read_blob)
+
+    def threshold(self, product: Product) -> float:
+        return self._thresholds[product.name]
+
+    def _findings(
+        self, decoded: Decoded, expected: Product | None, watch: Stopwatch, only: Found | None
+    ) -> list[Finding]:
         """How bright a 16-bit file is depends on its product, so it is tried at each depth that products have."""
         if not decoded.is_deep:
-            return self._read(decoded.values, expected, watch)
+            return Scene(Frame(decoded.values), self, watch, only).findings(expected, self._last_located)
         products, likely = [expected] if expected else self.manifest.products, decoded.likely_depth_bits()
         depths = sorted({product.depth_bits or likely for product in products})
-        readings = {depth: self._read(decoded.pixels(depth), expected, watch) for depth in depths}
-        fitting = [each for depth, each in readings.items() if depth == (each.product.depth_bits or likely)]
+        tried = {
+            depth: Scene(Frame(decoded.pixels(depth)), self, watch, only).findings(expected, None) for depth in depths
+        }
+        fitting = [
+            own for depth, own in tried.items() if all(depth == (each.product.depth_bits or likely) for each in own)
+        ]
         if not fitting:
-            return readings[depths[0]]._replace(recognised=None)
-        return min(fitting, key=lambda each: (each.recognised is None, each.score))
-
-    def _read(self, picture: Pixels, expected: Product | None, watch: _Stopwatch) -> _Reading:
-        """Of one part's picture: as the expected product if there is one, else as the one that fits it best."""
-        encoder, view = self.engine.encoder, self._detector.view(picture)
-        watch.lap("resize")
-        whole = encoder(view)
-        candidates, known = self._recogniser.candidates(whole.descriptor)
-        features: dict[int, list[Floats]] = {1: [whole.features]}
-
-        def read_as(product: Product) -> _Reading:
-            if product.tiles not in features:
-                features[product.tiles] = encode_tiles(picture, product.tiles, encoder, self._detector)
-            watch.lap("encoder")
-            scorer = self.engine.scorer(product, self._read_blob)
-            anomaly_map, score = scorer.of_photo(features[product.tiles], *picture.shape[:2])
-            watch.lap("network")
-            return _Reading(product, anomaly_map / product.typical_score, score / product.typical_score)
-
-        readings = [read_as(product) for product in candidates]
-        best = min(readings, key=lambda each: each.score / (_BENEFIT_OF_DOUBT if each.product is expected else 1))
-        reading = next((each for each in readings if each.product is expected), None)
-        reading = reading or (read_as(expected) if expected else best)
-        blank = is_blank(view)
-        return reading._replace(recognised=best.product.name if known and not blank else None, is_blank=blank)
-
-    def _judge(self, reading: _Reading, task: str | None, height: int, width: int) -> InspectedPart:
-        if not math.isfinite(score := reading.score):
-            raise ImageError("the network's score for this image is not a number")
-        threshold, recognised = self._thresholds[reading.product.name], reading.recognised
-        verdict: Verdict
-        reason: str | None
-        if recognised is None:
-            verdict, reason = "unknown", "empty" if reading.is_blank else "stranger"
-        elif recognised != reading.product.name:
-            verdict, reason = "defect", "wrong_product"
-        else:
-            verdict, reason = ("good", None) if score <= threshold else ("defect", "surface")
-        regions: tuple[Region, ...] = ()
-        if reason:
-            found = () if reading.is_blank else find_regions(reading.anomaly_map, threshold, height, width)
-            regions = found or (Region(0, 0, width, height, score),)
-        return InspectedPart(verdict, reason, task or recognised, score, threshold, regions, 0, 0, width, height)
+            return [each._replace(recognised=None) for each in tried[depths[0]]]
+        return min(fitting, key=lambda own: min((each.recognised is None, each.score) for each in own))

@@ -10,6 +10,7 @@ from edge_clad.errors import BusyError, StorageError
 from edge_clad.imaging.files import Source, decode
 from edge_clad.inference.engine import open_engine
 from edge_clad.inference.inspector import Inspector
+from edge_clad.parts import Found
 from edge_clad.results import Inspection
 from edge_clad.storage.database import read_blob, reading
 from edge_clad.storage.manifest import Manifest
@@ -22,19 +23,19 @@ class LiveInspector:
         self._inspector: Inspector | None = None
         self._manifest_json = b""
 
-    def inspect(self, source: Source, task: str | None) -> Inspection:
+    def inspect(self, source: Source, task: str | None, only: Found | None = None) -> Inspection:
         if not self._inspector:
             with ThreadPoolExecutor(1) as pool:  # The first image is decoded while the models load.
                 decoding = pool.submit(decode, source)
-                return self.newest().inspect(source, task, lambda _: decoding.result())
+                return self.newest().inspect(source, task, lambda _: decoding.result(), only)
         inspector = self.newest()
         try:
-            return inspector.inspect(source, task)
+            return inspector.inspect(source, task, only=only)
         except StorageError:
             # A product's models are read at its first part, and a change may have removed them just before.
             if (newer := self.newest()) is inspector:
                 raise
-            return newer.inspect(source, task)
+            return newer.inspect(source, task, only=only)
 
     def newest(self) -> Inspector:
         """While a change is being written, that is still the one already loaded."""

@@ -54,3 +54,8 @@ class Recogniser:
         limit = _RIVAL_RATIO * distances[within[0]]
         rivals = {self._owners[index].name: self._owners[index] for index in within if distances[index] <= limit}
         return list(rivals.values()), True
+
+    def knows(self, product: Product, descriptor: Floats) -> bool:
+        """Whether it lies within one of the product's own clusters."""
+        within = np.linalg.norm(self._centres - descriptor, axis=1) <= self._radii
+        return any(self._owners[index] is product for index in np.flatnonzero(within))

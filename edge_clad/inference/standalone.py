@@ -10,7 +10,6 @@ from onnx import compose, helper, inliner, numpy_helper, parser
 from edge_clad.detectors.registry import detector_for
 from edge_clad.errors import EdgeCladError
 from edge_clad.imaging.masks import decode_watched
-from edge_clad.inference.scoring import TOP_SHARE
 from edge_clad.inference.thresholds import threshold_of
 from edge_clad.runtime.graphs import load_adapter
 from edge_clad.storage.files import replacing
@@ -35,7 +34,7 @@ def write_standalone(manifest: Manifest, read: ReadBlob, path: Path, task: str |
         **dict(zip(("patch_px", "patches", "most_patches"), map(np.float64, grid), strict=True)),
         "mask": decode_watched(read(product.ignore)) if product.ignore else np.ones((1, 1), np.float32),
         "typical_score": np.float32(product.typical_score),
-        "top_share": np.float64(TOP_SHARE),
+        "top_share": np.float64(product.top_share),
     }
     for name, digest in (("Encoder", models.encoder), ("Network", product.network)):
         _splice(model, name, onnx.load_from_string(read(digest)))

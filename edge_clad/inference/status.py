@@ -12,7 +12,7 @@ from edge_clad.storage.manifest import Manifest, Product
 def model_id(manifest: Manifest, product: Product) -> str:
     """Short, and the same on every station that gives the product's parts the same verdicts."""
     # The threshold is worked out here, so its last digits may depend on the machine.
-    parts = manifest.require_models().encoder, product.scoring_models, product.typical_score
+    parts = manifest.require_models().encoder, product.scoring_models, product.typical_score, product.least_sharpness
     return hashlib.sha256(f"{parts} {threshold_of(product):.6g}".encode()).hexdigest()[:10]
 
 
@@ -60,6 +60,7 @@ def _task_status(manifest: Manifest, product: Product, sample_sizes: list[int]) 
         on_newest_network=product.network == manifest.require_models().network,
         confirmed_defects=len(product.defect_scores),
         missed_defects=len(missed_defects(product)),
-        has_mask=product.ignore is not None,
+        has_mask=bool(product.ignore or product.part_ignore),
+        located=product.located is not None,
         model=model_id(manifest, product),
     )

@@ -24,7 +24,7 @@ def _summary(draft: Draft, task: str | None) -> str:
         done.append(f"the budget from {old_bytes:,} to {new_bytes:,} bytes")
     if task is not None:
         old, new = draft.before.product(task), draft.manifest.product(task)
-        if old.ignore != new.ignore:
+        if old.masks != new.masks:
             done.append(f"{task}'s mask")
         if (old.fixed_threshold, old.false_rejects) != (new.fixed_threshold, new.false_rejects):
             done.append(f"{task}'s threshold from {threshold_of(old):.2f} to {threshold_of(new):.2f}")

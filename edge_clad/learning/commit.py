@@ -29,14 +29,19 @@ def commit(draft: Draft, summary: str, threads: int, corrected: Collection[str] 
 
 
 def _require_still_caught(before: Product, after: Product, corrected: Collection[str]) -> None:
+    if dropped := before.defects.keys() - after.defects.keys() if bool(before.located) != bool(after.located) else ():
+        raise EdgeCladError(
+            f"nothing was changed, since {after.name!r} would lose its confirmed defects: "
+            f"{', '.join(before.defects[key].name for key in sorted(dropped))}. Give those photos with --defects too"
+        )
     if not after.defect_scores:
         return
     lost, threshold = missed_defects(after), threshold_of(after)
-    if after.ignore != before.ignore:
+    if after.masks != before.masks:
         # What a mask leaves of a defect is noise, which the threshold must not chase at the good parts' cost.
         threshold = threshold_of(after.model_copy(update={"defect_scores": {}}))
         hidden = {key: min(threshold, _LEAST_LEFT_BY_MASK * score) for key, score in before.defect_scores.items()}
-        lost |= {key for key, score in after.defect_scores.items() if score <= hidden[key]}
+        lost |= {key for key, score in after.defect_scores.items() if score <= hidden.get(key, 0)}
     if lost := lost - missed_defects(before) - set(corrected):
         named = (f"{after.defects[key].name} (score {after.defect_scores[key]:.2f})" for key in sorted(lost))
         raise EdgeCladError(

@@ -1,15 +1,38 @@
 """A change to the station that is being worked out. Nothing is stored until it is committed."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
+import numpy as np
+
 from edge_clad.detectors.registry import detector_for
+from edge_clad.imaging.files import Pixels
+from edge_clad.imaging.masks import Watched
 from edge_clad.inference.engine import Engine
+from edge_clad.inference.framing import Framing
 from edge_clad.inference.inspector import Inspector
+from edge_clad.inference.scoring import Scorer
 from edge_clad.replay.store import ReplayStore
-from edge_clad.runtime.graphs import Encoder
+from edge_clad.runtime.graphs import Encoded, Encoder, Network, load_adapter
 from edge_clad.storage.database import Writer
-from edge_clad.storage.manifest import Manifest, Models
+from edge_clad.storage.manifest import Manifest, Models, Product
+
+
+class RememberingEncoder(Encoder):
+    """Encodes a batch's views only once, though several stages need their features."""
+
+    def __init__(self, graph: bytes) -> None:
+        super().__init__(graph, threads=1)  # Photos are spread over the cores.
+        self._remembered: dict[int, tuple[Pixels, Encoded]] = {}
+
+    def __call__(self, view: Pixels, footprint: Watched | None = None) -> Encoded:
+        return self._remembered[id(view)][1] if id(view) in self._remembered else super().__call__(view, footprint)
+
+    def remember(self, view: Pixels, footprint: Watched | None) -> Encoded:
+        """Its features are kept in float16."""
+        encoded = self(view, footprint)
+        self._remembered[id(view)] = view, encoded._replace(features=encoded.features.astype(np.float16, copy=False))
+        return self._remembered[id(view)][1]
 
 
 class Draft:
@@ -20,15 +43,26 @@ class Draft:
         """The settings that every stage reads. A plan may lower their counts, for this change alone."""
         self.detector = detector_for(self.settings)
         self.store = self._store_before = ReplayStore(stored.all_samples(), manifest.budget_bytes, self.settings)
+        self._network = lru_cache(2)(lambda digest: Network(stored.blob(digest), 1))
 
     @property
     def models(self) -> Models:
         return self.manifest.require_models()
 
     @cached_property
-    def encoder(self) -> Encoder:
-        """On one core, since photos are spread over the cores."""
-        return Encoder(self.stored.blob(self.models.encoder), threads=1)
+    def encoder(self) -> RememberingEncoder:
+        return RememberingEncoder(self.stored.blob(self.models.encoder))
+
+    def framing(self, task: str) -> Framing:
+        return Framing.load(self.manifest.product(task), self.detector, self.stored.blob)
+
+    def scorer(self, product: Product) -> Scorer:
+        framing = Framing.load(product, self.detector, self.stored.blob)
+        return Scorer.load(framing, self._network(product.network), self.stored.blob)
+
+    def can_resume(self, product: Product) -> bool:
+        """Whether it has an adapter that fits the network that is trained today."""
+        return bool(product.adapter) and self.detector.can_resume(load_adapter(self.stored.blob(product.adapter)))
 
     def inspector(self) -> Inspector:
         """Of the products that have been learned, as they stand in the draft."""
@@ -50,3 +84,7 @@ class Draft:
 
     def change_product(self, task: str, **changes: Any) -> None:
         self.manifest = self.manifest.with_products([self.manifest.product(task).model_copy(update=changes)])
+
+    def change_located(self, task: str, **changes: Any) -> None:
+        located = self.manifest.product(task).located
+        self.change_product(task, located=located and located.model_copy(update=changes))

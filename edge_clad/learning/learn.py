@@ -1,35 +1,36 @@
 """One `learn`, from photos to the saved station."""
 
 import time
-from collections.abc import Sequence
 
 from edge_clad.devices.profiles import Profile
-from edge_clad.imaging.files import Source
 from edge_clad.inference.status import read_task
 from edge_clad.inference.thresholds import threshold_of
 from edge_clad.learning.calibrate import calibrate
 from edge_clad.learning.commit import commit
+from edge_clad.learning.corrections import add_defects
 from edge_clad.learning.draft import Draft
+from edge_clad.learning.locating import contact_sheet
 from edge_clad.learning.plan import fit_to_machine
-from edge_clad.learning.prepare import prepare
+from edge_clad.learning.prepare import Request, prepare
+from edge_clad.learning.sensitivity import measure_sensitivity
 from edge_clad.learning.train import train
 from edge_clad.results import Lesson
 from edge_clad.work import Workers
 
 
-def learn(
-    draft: Draft, task: str, photos: Sequence[Source], backbone: str, profile: Profile, workers: Workers
-) -> Lesson:
+def learn(draft: Draft, request: Request, profile: Profile, workers: Workers) -> Lesson:
     """The draft holds the product already: as it stands, or untrained if it is new."""
-    started = time.perf_counter()
+    started, task = time.perf_counter(), request.task
     threshold_before = threshold_of(draft.before.product(task)) if task in draft.before.names else None
-    plan, workers = fit_to_machine(draft, task, photos, profile, workers)
+    plan, workers = fit_to_machine(draft, task, request.photos, profile, workers, request.locate)
 
-    batch = prepare(draft, task, photos, backbone, workers)
-    checks = train(draft, batch, workers)
-    calibrate(draft, workers, batch, checks)
-    commit(draft, f"{'Learned' if threshold_before is None else 'Updated'} {task}", workers.threads)
+    trained = train(draft, prepare(draft, request, workers), workers)
+    calibrate(draft, workers, trained)
+    sensitivity = measure_sensitivity(draft, trained, workers)
+    confirmed = add_defects(draft, task, request.defects, workers)
+    commit(draft, f"{'Learned' if threshold_before is None else 'Updated'} {task}", workers.threads, confirmed)
 
+    batch = trained.batch
     return Lesson(
         task=read_task(draft.stored, task),
         photos_used=len(batch.photos),
@@ -38,6 +39,11 @@ def learn(
         left_out=tuple(batch.left_out),
         left_out_because=dict(batch.left_out),
         threshold_before=threshold_before,
+        finding=batch.finding,
+        sensitivity=str(sensitivity),
+        caught=sensitivity.caught,
+        is_blind=sensitivity.is_blind,
+        sheet=contact_sheet([photo.view for photo in batch.photos]),
         planned_peak_bytes=plan.peak_bytes,
         shrunk_to_fit=plan.is_shrunk,
     )

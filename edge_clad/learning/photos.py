@@ -1,14 +1,17 @@
 """A product's photos, read once and cut down to the detector's view."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from statistics import median_high
 from typing import NamedTuple
 
 from edge_clad.errors import ImageError
 from edge_clad.imaging.files import Pixels, Source, decode, name_of, read_image
 from edge_clad.imaging.views import fingerprint, is_blank, tile_windows
+from edge_clad.inference.framing import Framing, placement_of
 from edge_clad.learning.draft import Draft
-from edge_clad.storage.manifest import Product
+from edge_clad.parts import Found, Frame
+from edge_clad.storage.manifest import Placement, Product
 from edge_clad.work import Workers
 
 MIN_PHOTOS = 5
@@ -16,15 +19,17 @@ _DEPTH_PHOTOS = 7
 
 
 class Photo(NamedTuple):
-    source: Source
+    """Of one part, or of a whole frame."""
+
+    source: Source | None
+    """None if only a stored copy of its view is left."""
     name: str
     view: Pixels
     fingerprint: str
-
-
-def picture_of(source: Source, product: Product) -> Pixels:
-    """What is learned of a photo, at full size. Every stage that needs a photo's pixels comes through here."""
-    return read_image(source, product.depth_bits)
+    found: Found | None = None
+    placement: Placement | None = None
+    group: int | None = None
+    """Photos of one physical part share it."""
 
 
 def depth_of(sources: Sequence[Source]) -> int | None:
@@ -34,26 +39,54 @@ def depth_of(sources: Sequence[Source]) -> int | None:
     return median_high(depths) if depths else None
 
 
-def read_photo(draft: Draft, product: Product, source: Source, otherwise_named: str) -> Photo:
-    photo = _photo(draft, source, name_of(source, otherwise_named), picture_of(source, product))
-    if is_blank(photo.view):
-        raise ImageError(f"{photo.name} is blank: leave it out")
-    return photo
+def read_parts(framing: Framing, source: Source, otherwise_named: str, frame: Frame | None = None) -> list[Photo]:
+    """The whole parts in a photo, which may be none."""
+    frame = frame or Frame(read_image(source, framing.product.depth_bits))
+    name, whole = name_of(source, otherwise_named), framing.view(frame, None)
+    if is_blank(whole):
+        raise ImageError(f"{name} is blank: leave it out")
+    seed = framing.detector.settings.seed
+    if not framing.locator:
+        return [Photo(source, name, whole, fingerprint(whole, seed))]
+    parts = [found for found in framing.find(frame) if found.kind == "part"]
+    # By the frame, since a part's crop may shift a little when an update teaches the locator.
+    return [
+        Photo(
+            source,
+            name,
+            framing.view(frame, found),
+            fingerprint(whole, seed + index),
+            found,
+            placement_of(found, frame),
+        )
+        for index, found in enumerate(parts)
+    ]
 
 
-def read_photos(draft: Draft, product: Product, sources: Sequence[Source], workers: Workers) -> list[Photo]:
-    """Every file is read, so a bad one is found before any training."""
+def read_photos(draft: Draft, task: str, sources: Sequence[Source], workers: Workers) -> tuple[list[Photo], list[str]]:
+    """With the names of those that hold no whole part. Every file is read, so a bad one is found before training."""
+    framing, without_part = draft.framing(task), []
 
-    def read(index: int) -> Photo:
-        return read_photo(draft, product, sources[index], f"photo {index + 1}")
+    def read(index: int) -> list[Photo]:
+        if not (parts := read_parts(framing, sources[index], f"photo {index + 1}")):
+            without_part.append(name_of(sources[index], f"photo {index + 1}"))
+        return parts
 
-    return fair_sample(workers.stream("Reading photos", read, range(len(sources))), draft.settings.max_photos)
+    parts = chain.from_iterable(workers.stream("Reading photos", read, range(len(sources))))
+    return fair_sample(parts, draft.settings.max_photos), without_part
 
 
-def tiles_of(draft: Draft, product: Product, photo: Photo) -> list[Photo]:
-    picture = picture_of(photo.source, product)
-    windows = tile_windows(picture.shape[0], picture.shape[1], product.tiles)
-    return [_photo(draft, photo.source, photo.name, picture[window]) for window in windows]
+def tiles_of(framing: Framing, photo: Photo) -> list[Photo]:
+    picture = framing.picture(frame_of(photo, framing.product), photo.found)
+    views = [
+        framing.detector.view(picture[each])
+        for each in tile_windows(picture.shape[0], picture.shape[1], framing.product.tiles)
+    ]
+    return [photo._replace(view=view, fingerprint=fingerprint(view, framing.detector.settings.seed)) for view in views]
+
+
+def frame_of(photo: Photo, product: Product) -> Frame:
+    return Frame(photo.view if photo.source is None else read_image(photo.source, product.depth_bits))
 
 
 def fair_sample(photos: Iterable[Photo], limit: int) -> list[Photo]:
@@ -68,8 +101,3 @@ def fair_sample(photos: Iterable[Photo], limit: int) -> list[Photo]:
         if len(kept) > limit:
             del kept[max(kept)]
     return [kept[key] for key in sorted(kept)]
-
-
-def _photo(draft: Draft, source: Source, name: str, picture: Pixels) -> Photo:
-    view = draft.detector.view(picture)
-    return Photo(source, name, view, fingerprint(view, draft.settings.seed))

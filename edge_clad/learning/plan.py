@@ -54,10 +54,11 @@ class Plan:
 
 
 def fit_to_machine(
-    draft: Draft, task: str, photos: Sequence[Source], profile: Profile, workers: Workers
+    draft: Draft, task: str, photos: Sequence[Source], profile: Profile, workers: Workers, locate: str = "auto"
 ) -> tuple[Plan, Workers]:
     """Lowers the draft's settings as the plan needs. The workers that come back keep to the board's limits."""
     settings, is_update = draft.settings, task in draft.store.samples
+    is_update &= locate != ("off" if draft.manifest.product(task).located else "on")  # Which starts it afresh.
     if settings.replay_images and is_update and not draft.store.of_role(task, "replay"):
         raise EdgeCladError(
             f"{task!r} has no replay samples here, so an update would forget it: "

@@ -3,20 +3,20 @@
 One photo that does not belong can spoil a product: it raises the threshold, or makes its like pass.
 """
 
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from edge_clad.errors import EdgeCladError
+from edge_clad.detectors.interface import Case
 from edge_clad.imaging.files import Pixels
-from edge_clad.imaging.masks import decode_watched
 from edge_clad.imaging.views import resize
 from edge_clad.inference.thresholds import predicted_quantile
 from edge_clad.learning.draft import Draft
-from edge_clad.learning.photos import MIN_PHOTOS, Photo, picture_of
+from edge_clad.learning.locating import refuse_other_product
+from edge_clad.learning.photos import MIN_PHOTOS, Photo, frame_of
 from edge_clad.replay.codecs import plain_codec
 from edge_clad.runtime.graphs import Floats
 from edge_clad.storage.manifest import DEFAULT_FALSE_REJECTS, Product
@@ -56,7 +56,7 @@ class _Opinion(NamedTuple):
 def screen(draft: Draft, product: Product, photos: Sequence[Photo], workers: Workers) -> Screening:
     """Raises if most of the photos show another known product."""
     distances = _distances(draft, product, photos, workers)
-    reasons = _against_batch(draft, photos, distances, workers) if len(photos) >= MIN_PHOTOS else {}
+    reasons = _against_batch(draft, product, photos, distances, workers) if len(photos) >= MIN_PHOTOS else {}
     if not product.network:
         return Screening(reasons)
     rejected, doubtful = _against_product(draft, product, photos, distances, workers)
@@ -66,13 +66,15 @@ def screen(draft: Draft, product: Product, photos: Sequence[Photo], workers: Wor
 def _distances(draft: Draft, product: Product, photos: Sequence[Photo], workers: Workers) -> Floats:
     """Between each two photos' descriptors."""
     detector, encoder = draft.detector, draft.encoder
-    watched = decode_watched(draft.stored.blob(product.ignore)) if product.ignore else None
+    watched = (framing := draft.framing(product.name)).watched(framing.usual_placement)
     described = workers.each("Comparing photos", lambda photo: detector.describe(photo.view, encoder, watched), photos)
     descriptors = np.array(described)
     return np.array([np.linalg.norm(descriptors - each, axis=1) for each in descriptors])
 
 
-def _against_batch(draft: Draft, photos: Sequence[Photo], distances: Floats, workers: Workers) -> Reasons:
+def _against_batch(
+    draft: Draft, product: Product, photos: Sequence[Photo], distances: Floats, workers: Workers
+) -> Reasons:
     nearest = np.sort(distances)
     to_group, to_most = nearest[:, max(2, round(_GROUP_SHARE * len(photos)))], nearest[:, len(photos) // 2]
     times_usual, least = draft.detector.outlier_limits
@@ -81,10 +83,12 @@ def _against_batch(draft: Draft, photos: Sequence[Photo], distances: Floats, wor
     apart = [photo for photo, distance in zip(photos, to_most, strict=True) if distance > limit]
 
     reasons: Reasons = {}
-    if draft.before.products and 0 < len(apart) < len(photos) / 2:
+    if any(each.network for each in draft.manifest.products) and 0 < len(apart) < len(photos) / 2:
         inspector = draft.inspector()
         results = workers.each(
-            "Comparing with known products", lambda each: inspector.inspect(each.source, None), apart
+            "Comparing with known products",
+            lambda each: inspector.inspect(frame_of(each, product).level(0), None),
+            apart,
         )
         shown = {
             photo.fingerprint: result.task for photo, result in zip(apart, results, strict=True) if not result.reason
@@ -111,12 +115,7 @@ def _against_product(
     # Not the threshold in use, which a user or a confirmed defect may have moved.
     limit = predicted_quantile(product.good_scores.values(), 1 - DEFAULT_FALSE_REJECTS)
     opinions = _opinions(draft, product, photos, limit, workers)
-    others = Counter(each.shows for each in opinions if each.shows not in (product.name, None))
-    if others.total() > len(photos) / 2:
-        raise EdgeCladError(
-            f"these photos show {others.most_common(1)[0][0]!r}, so they cannot be good parts of {product.name!r}: "
-            "check the name and the folder"
-        )
+    refuse_other_product(product.name, [each.shows for each in opinions])
     # The light may have changed for a whole batch. One photo in other light than the rest is a fault.
     in_new_light = np.mean([each.score <= limit for each in opinions]) < 0.5
     scores = np.array([min(each.score, each.relit_score) if in_new_light else each.score for each in opinions])
@@ -145,15 +144,37 @@ def _opinions(
     samples = draft.store.of_role(task, "replay") or draft.store.of_role(task, "check")
     light = [_levels(codec.decode(sample.data)) for sample in samples[:_LIGHT_SAMPLES]]
 
+    scorer, recogniser = inspector.scorer(product := inspector.manifest.product(task)), inspector.recogniser(product)
+    framing = scorer.framing
+
+    def read(photo: Photo, relight: Callable[[Pixels], Pixels] | None) -> tuple[bool, float]:
+        """Whether it is recognised as the product, and its score."""
+        view = relight(photo.view) if relight else photo.view
+        encoded = draft.encoder(view, framing.footprint)
+        if product.tiles == 1:
+            score = scorer.of_view(Case(encoded, framing.watched(photo.placement))).score
+        else:
+            picture = framing.picture(frame_of(photo, product), photo.found)
+            score = scorer.of_tiles(
+                relight(picture) if relight else picture, framing.watched(photo.placement), draft.encoder
+            ).score
+        if photo.found and scorer.shape and product.located:
+            score = max(score, scorer.shape.score(photo.found.silhouette) * product.located.shape_gain)
+        return recogniser.knows(product, encoded.descriptor), score / product.typical_score
+
     def opinion(photo: Photo) -> _Opinion:
-        picture = photo.view if product.tiles == 1 else picture_of(photo.source, product)
-        result = inspector.inspect(picture, task)
-        shows, score = result.recognised, result.parts[0].score
-        passes = score <= limit if shows == task else shows and inspector.inspect(picture, shows).verdict == "good"
-        if passes or not light:
-            return _Opinion(shows, score, score)
-        relit = inspector.inspect(_relit(picture, np.median(light, axis=0)), task)
-        return _Opinion(task if relit.recognised == task else shows, score, relit.parts[0].score)
+        is_known, score = read(photo, None)
+        if is_known and score <= limit:
+            return _Opinion(task, score, score)
+        other = (
+            inspector.inspect(frame_of(photo, product).level(0), None) if len(inspector.manifest.products) > 1 else None
+        )
+        if other and other.verdict == "good" and other.task != task:
+            return _Opinion(other.task, score, score)
+        is_known_relit, relit = (
+            read(photo, partial(_relit, levels=np.median(light, axis=0))) if light else (False, score)
+        )
+        return _Opinion(task if is_known or is_known_relit else other.recognised if other else None, score, relit)
 
     return workers.each("Checking photos", opinion, photos)
 

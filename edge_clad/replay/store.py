@@ -82,9 +82,15 @@ class ReplayStore:
                 break
         return self._with(task, [*held, *new])
 
+    def with_corrections(self, task: str, views: Sequence[Pixels]) -> "ReplayStore":
+        return self.with_batch(task, (), (), views, RawCodec())
+
+    def emptied(self, task: str) -> "ReplayStore":
+        return self._with(task, ())
+
     def with_defects(self, task: str, views: Mapping[str, Pixels], scores: Mapping[str, float]) -> "ReplayStore":
         """Both are by fingerprint. The faintest defects are kept longest, since a change is likeliest to lose them."""
-        held = list(self.samples[task])
+        held = list(self.samples.get(task, ()))
         defect_bytes = sum(len(sample.data) for name in self.samples for sample in self.of_role(name, "defect"))
         for fingerprint in sorted(views, key=scores.__getitem__):
             lossless = defect_bytes < _LOSSLESS_DEFECTS_SHARE * self._budget_bytes

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
@@ -12,6 +13,9 @@ from edge_clad.imaging.files import Pixels
 from edge_clad.imaging.masks import Watched, fitted
 from edge_clad.imaging.regions import AnomalyMap
 from edge_clad.runtime.providers import Session
+from edge_clad.settings import PATCH_PX
+
+EVIDENCE = ("surface", "colour", "layout")
 
 Floats = NDArray[np.float32]
 Adapter = Mapping[str, Floats]
@@ -27,6 +31,16 @@ class Encoded(NamedTuple):
     """(1, rows, columns, channels)."""
     descriptor: Floats
     """Sums the whole view up, to recognise the product."""
+    colours: Floats
+    """(1, rows, columns, 3): each patch's mean, from 0 to 255."""
+
+
+class Reading(NamedTuple):
+    anomaly_map: AnomalyMap
+    evidence: Floats
+    """(kinds, rows, columns): a map for each of the first so many of `EVIDENCE`. `anomaly_map` is their highest."""
+    residuals: Floats
+    """(rows, columns, channels), on the grid of patches. Empty unless asked for."""
 
 
 class Encoder:
@@ -35,8 +49,16 @@ class Encoder:
     def __init__(self, graph: bytes, threads: int, provider: Provider = "cpu") -> None:
         self._session = Session(graph, threads, provider)
 
-    def __call__(self, view: Pixels) -> Encoded:
-        return Encoded(*self._session.run(["features", "descriptor"], {"view": view}))
+    def __call__(self, view: Pixels, footprint: Watched | None = None) -> Encoded:
+        """`footprint` has a cell for each patch. Where it is 0 the features are 0, and cost nothing."""
+        inputs = {"view": view}
+        if "kept" in self._session.inputs:
+            patches = view.shape[0] * view.shape[1] // PATCH_PX**2
+            inputs["kept"] = np.arange(patches) if footprint is None else np.flatnonzero(footprint)
+        features, descriptor = self._session.run(["features", "descriptor"], inputs)
+        if footprint is not None and "kept" not in inputs:
+            features *= footprint[..., None]
+        return Encoded(features, descriptor, patch_colours(view, features))
 
 
 class Network:
@@ -45,14 +67,32 @@ class Network:
     def __init__(self, graph: bytes, threads: int, provider: Provider = "cpu") -> None:
         self._session = Session(graph, threads, provider)
 
-    def __call__(self, features: Floats, adapter: Adapter, watched: Watched | None = None) -> AnomalyMap:
-        """The map is zero where the view is not watched."""
-        inputs = {"features": features, **adapter}
-        if "watched" in self._session.inputs:
-            # Given to the graph, which would else spread an ignored patch's error over its surroundings.
-            inputs["watched"] = fitted(watched, *features.shape[1:3])[None, ..., None]
-        (anomaly_map,) = self._session.run(["anomaly_map"], inputs)
-        return anomaly_map if watched is None else anomaly_map * (fitted(watched, *anomaly_map.shape) > 0.5)
+    def __call__(self, encoded: Encoded, adapter: Adapter, watched: Watched | None = None) -> AnomalyMap:
+        return self.read(encoded, adapter, watched).anomaly_map
+
+    def read(
+        self, encoded: Encoded, adapter: Adapter, watched: Watched | None = None, with_residuals: bool = False
+    ) -> Reading:
+        """The maps are zero where the view is not watched."""
+        # The graph gets the mask too, or it would spread an ignored patch's error over its surroundings.
+        cells = fitted(watched, *encoded.features.shape[1:3])[None, ..., None]
+        offered = {
+            "features": encoded.features.astype(np.float32, copy=False),
+            "colours": encoded.colours,
+            "watched": cells,
+            **adapter,
+        }
+        inputs = {name: offered[name] for name in self._session.inputs}
+        names = ["evidence" if "evidence" in self._session.outputs else "anomaly_map", *["residuals"] * with_residuals]
+        maps, *residuals = self._session.run(names, inputs)
+        evidence = maps.reshape(-1, *maps.shape[-2:])
+        if watched is not None:
+            evidence = evidence * (fitted(watched, *maps.shape[-2:]) > 0.5)
+        return Reading(evidence.max(axis=0), evidence, residuals[0] if residuals else np.zeros(0, np.float32))
+
+
+def patch_colours(view: Pixels, features: Floats) -> Floats:
+    return cv2.resize(view, features.shape[2:0:-1], interpolation=cv2.INTER_AREA)[None].astype(np.float32)
 
 
 def load_adapter(data: bytes) -> Adapter:

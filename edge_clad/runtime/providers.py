@@ -28,6 +28,7 @@ class Session:
         else:
             self._session = _open(graph, threads, "cuda" if provider == "tensorrt" else provider)
         self.inputs = {each.name for each in self._session.get_inputs()}
+        self.outputs = {each.name for each in self._session.get_outputs()}
 
     def run(self, outputs: list[str], inputs: dict[str, Any]) -> list[Any]:
         is_large = self._for_large_views and max(inputs["view"].shape) > tensorrt.MAX_SIDE_PX

@@ -12,6 +12,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, File, HTTPException, Query, UploadFile
 
 from edge_clad.imaging.files import encode_image
+from edge_clad.learning.requests import MAX_TILES, check_name, require_learning
 from edge_clad.line.jobs import Gather, Job, Jobs
 from edge_clad.line.line import Line
 from edge_clad.line.outputs.history import Recorder
@@ -19,7 +20,6 @@ from edge_clad.line.sources.camera import Camera
 from edge_clad.line.sources.opening import captured
 from edge_clad.server.inspecting import CameraName
 from edge_clad.settings import Preset
-from edge_clad.teaching import MAX_TILES, check_name, require_learning
 from edge_clad.work import Progress
 
 Photos = Annotated[list[UploadFile] | None, File(description="Image files, up to 1,000.")]

@@ -12,6 +12,8 @@ Digest = str
 ReadBlob = Callable[[Digest], bytes]
 Tile = tuple[int, int, int]
 """A photo's height and width, and the number of one of its tiles."""
+Placement = tuple[float, ...]
+"""A 2x3 matrix, row by row, from a part's crop to its frame, both taken as one pixel large."""
 
 DEFAULT_FALSE_REJECTS = 0.01
 UNTRAINED: Digest = ""
@@ -28,12 +30,32 @@ class Cluster(Frozen):
     radius: float
 
 
-class Defect(Frozen):
+class Origin(Frozen):
+    """Where in its photo a sample lay."""
+
+    tile: Tile | None = None
+    placement: Placement | None = None
+
+
+class Defect(Origin):
     """What is known of a confirmed defect, beside its score."""
 
     name: str
-    tile: Tile | None = None
-    """Which one its sample shows, if the product is tiled."""
+    shape_score: float = 0.0
+    """Raw. Its sample has no outline from which to work that out again."""
+
+
+class Located(Frozen):
+    """How a product's parts are found and cut out."""
+
+    locator: Digest
+    view_shape: tuple[int, int]
+    shape: Digest = UNTRAINED
+    """The model of its outline."""
+    shape_gain: float = 0.0
+    """It brings the outline's deviation to the scale of the network's scores."""
+    placement: Placement | None = None
+    """Where its parts lie, if they keep to one place."""
 
 
 class Product(Frozen):
@@ -45,16 +67,22 @@ class Product(Frozen):
     trained: Digest | None = None
     """The fingerprints of the photos that it was trained on, one a line. None if there is no record."""
     clusters: tuple[Cluster, ...] = ()
+    located: Located | None = None
+    """None if whole frames are judged."""
+    least_sharpness: float = 0.0
+    """Below it, a picture is too blurred to judge."""
 
     network: Digest = UNTRAINED
     """The version of the shared network that inspects it: the newest, unless the guard held it back."""
     adapter: Digest = UNTRAINED
     """Its own inputs to that network."""
 
+    top_share: float = 0.001
+    """A score is the mean of this share of the map, where that is highest."""
     typical_score: PositiveFloat = 1.0
     """The network's score for a typical good part. Scores are divided by it, so thresholds outlive updates."""
     good_scores: dict[str, float] = Field(default_factory=dict)
-    """Of original photos that training never saw, by fingerprint: a photo given twice counts once."""
+    """One for each good part, by fingerprint, from models that had not seen it."""
     false_rejects: float = DEFAULT_FALSE_REJECTS
     fixed_threshold: float | None = None
     defect_scores: dict[str, float] = Field(default_factory=dict)
@@ -62,13 +90,19 @@ class Product(Frozen):
     defects: dict[str, Defect] = Field(default_factory=dict)
     ignore: Digest | None = None
     """A PNG, white where the frame is not inspected."""
+    part_ignore: Digest | None = None
+    """The same over the aligned part."""
     reference_score: float | None = None
     """The network's raw score for the reference features."""
 
     @property
+    def masks(self) -> tuple[Digest | None, Digest | None]:
+        return self.ignore, self.part_ignore
+
+    @property
     def scoring_models(self) -> tuple[object, ...]:
         """All that its raw scores depend on, beside the encoder."""
-        return self.network, self.adapter, self.ignore, self.tiles
+        return self.network, self.adapter, self.masks, self.tiles, self.top_share, self.located
 
     def on_models(self, network: Digest, adapter: Digest) -> "Product":
         return self.model_copy(update={"network": network, "adapter": adapter, "reference_score": None})
@@ -119,8 +153,11 @@ class Manifest(Frozen):
 
     def inspection_blobs(self) -> set[Digest]:
         shared = (self.models.encoder, self.models.reference) if self.models else ()
-        own = (digest for each in self.products for digest in (each.network, each.adapter, each.ignore))
-        return {digest for digest in (*shared, *own) if digest}
+        own = (digest for each in self.products for digest in (each.network, each.adapter, *each.masks))
+        finders = (
+            digest for each in self.products if each.located for digest in (each.located.locator, each.located.shape)
+        )
+        return {digest for digest in (*shared, *own, *finders) if digest}
 
     def blobs(self) -> set[Digest]:
         if not (models := self.models):
@@ -136,6 +173,10 @@ class Manifest(Frozen):
 
     def describe(self, digest: Digest) -> str:
         """A blob's name, for people."""
-        owners = [(f" of {each.name!r}", each) for each in self.products] + [("", self.models or ())]
+        owners = (
+            [(f" of {each.name!r}", each) for each in self.products]
+            + [(f" of {each.name!r}", each.located or ()) for each in self.products]
+            + [("", self.models or ())]
+        )
         parts = (f"the {key.replace('_', ' ')}{of}" for of, owner in owners for key, value in owner if value == digest)
         return next(parts, f"the earlier model {digest[:12]}")

@@ -52,6 +52,10 @@ def migrate(manifest: dict[str, Any], version: int) -> None:
         settings["strategy"] = "replay" if settings["detector"] == "pixels" else "distillation"
         settings["pix2pix_as_published"] = True
     if version < 3:
+        if (models := manifest.get("models")) and models["settings"]["detector"] == "features":
+            # With exemplars to start from, the networks need a fraction of the training that these asked for.
+            for key in ("steps", "drawn_defects", "outliner_steps"):
+                models["settings"][key] = -(-models["settings"][key] // 5)
         for product in manifest.get("products", ()):
             product["clusters"], product["typical_score"] = product.pop("looks"), product.pop("unit")
             unnamed = product.get("defect_scores", ())

@@ -21,10 +21,9 @@ def export_graph(
     module: nn.Module,
     inputs: Mapping[str, Tensor],
     outputs: Sequence[str],
-    free_axes: Sequence[int] = (),
-    open_prefix: str | None = None,
+    free_axes: Mapping[str, Sequence[int]] | None = None,
 ) -> bytes:
-    """Trace a module. Weights whose names start with `open_prefix` become inputs of the graph."""
+    """Trace a module. `free_axes` are, by input, those whose length may change."""
     buffer = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
         # The newer exporter cannot write opset 17, which the oldest supported runtimes need.
@@ -35,22 +34,17 @@ def export_graph(
             buffer,  # type: ignore[arg-type]
             input_names=list(inputs),
             output_names=outputs,
-            dynamic_axes={name: list(free_axes) for name in inputs},
+            dynamic_axes={name: list(axes) for name, axes in (free_axes or {}).items()},
             opset_version=OPSET,
             dynamo=False,
             do_constant_folding=False,  # ONNX Runtime folds as it loads, and the stored graph stays small.
-            keep_initializers_as_inputs=True,
         )
     model = onnx.load_from_string(buffer.getvalue())
     model.ir_version = IR_VERSION
     graph = model.graph
-    for weight in list(graph.initializer):
-        if open_prefix and weight.name.startswith(open_prefix):
-            graph.initializer.remove(weight)
-        else:
-            graph.input.remove(next(each for each in graph.input if each.name == weight.name))
-            if len(weight.dims) > 1 and weight.data_type == onnx.TensorProto.FLOAT:
-                _store_halved(graph, weight)
+    for weight in graph.initializer:
+        if len(weight.dims) > 1 and weight.data_type == onnx.TensorProto.FLOAT:
+            _store_halved(graph, weight)
     return model.SerializeToString()
 
 
@@ -61,9 +55,10 @@ def _store_halved(graph: onnx.GraphProto, weight: onnx.TensorProto) -> None:
     graph.node.insert(0, onnx.helper.make_node("Cast", [weight.name], [name], to=onnx.TensorProto.FLOAT))
 
 
-def require_parity(name: str, exported: Floats, reference: Tensor) -> None:
+def require_parity(name: str, exported: Floats, reference: Tensor, share: float = 1.0) -> None:
+    """`share` of the values must agree."""
     expected = reference.detach().cpu().numpy()
-    error = np.abs(exported - expected).max() / np.abs(expected).max()
+    error = np.quantile(np.abs(exported - expected), share) / np.abs(expected).max()
     if not error <= _TOLERANCE:
         raise EdgeCladError(
             f"the exported {name} differs from PyTorch by {error:.1%}, so nothing was stored: "

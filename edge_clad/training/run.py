@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 import torch
 
-from edge_clad.imaging.masks import decode_watched, fitted
+from edge_clad.imaging.masks import Watched, fitted
 from edge_clad.settings import Settings
 from edge_clad.work import In, Out, Progress, Workers, silent
 
@@ -41,7 +40,6 @@ class Run(Workers):
             torch.set_num_threads(self.threads)
 
 
-@lru_cache(maxsize=256)
-def watched_cells(mask: bytes | None, rows: int, columns: int, device: torch.device) -> torch.Tensor:
+def watched_cells(mask: Watched | None, grid: Sequence[int], device: torch.device) -> torch.Tensor:
     """(1, rows, columns, 1): the share of each cell of a view that counts, under a product's mask."""
-    return torch.tensor(fitted(decode_watched(mask) if mask else None, rows, columns), device=device)[None, ..., None]
+    return torch.tensor(fitted(mask, grid[0], grid[1]), device=device)[None, ..., None]

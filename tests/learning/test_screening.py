@@ -8,8 +8,8 @@ import pytest
 from edge_clad import EdgeCladError, Station
 from edge_clad.learning.draft import Draft
 from edge_clad.learning.prepare import prepare
+from edge_clad.learning.requests import with_product
 from edge_clad.storage.database import reading, writing
-from edge_clad.teaching import with_product
 from edge_clad.work import Workers, silent
 from tests.drawn import TINY, photos, save, save_all, unseen
 

@@ -7,16 +7,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from edge_clad.detectors.interface import MB, Detector, Trainer, Workload
+from edge_clad.detectors.features.corrections import corrected_tables
+from edge_clad.detectors.interface import ADAPTER_PREFIX, MB, Case, Detector, Trainer, Workload
 from edge_clad.imaging.files import Pixels
 from edge_clad.imaging.masks import Watched, fitted
 from edge_clad.imaging.views import resize, view_shape
-from edge_clad.runtime.graphs import Encoder, Floats
+from edge_clad.runtime.graphs import Adapter, Encoder, Floats, Network
 from edge_clad.settings import PATCH_PX
 
 if TYPE_CHECKING:
     from edge_clad.training.run import Run
 
+TOP_SHARE = 0.004
+
+# The encoder skips the background, and a part's view is no larger than lets it skip the rest of a frame's cost.
+_PART_COST = 0.7
 _SMALL_SIDE_PX = 8 * PATCH_PX
 _BACKBONE_CHANNELS = 384
 
@@ -24,6 +29,8 @@ _BACKBONE_CHANNELS = 384
 class FeatureDetector(Detector):
     patch_px = PATCH_PX
     outlier_limits = (2.5, 0.25)
+    cross_fits = True
+    top_share = TOP_SHARE
 
     @property
     def view_px(self) -> int:
@@ -37,11 +44,30 @@ class FeatureDetector(Detector):
     def view(self, image: Pixels) -> Pixels:
         return _view(image, self.view_px)
 
+    def part_view_shape(self, height: int, width: int, filled: float) -> tuple[int, int]:
+        return view_shape(height, width, self.view_px * min(1, _PART_COST / filled) ** 0.5, PATCH_PX)
+
+    def can_resume(self, adapter: Adapter) -> bool:
+        return f"{ADAPTER_PREFIX}exemplars" in adapter
+
+    def corrected_tables(
+        self,
+        network: Network,
+        adapter: Adapter,
+        defects: Sequence[Case],
+        false_alarms: Sequence[Case],
+        good: Sequence[Case],
+        limit: float,
+    ) -> Adapter:
+        if not self.can_resume(adapter):
+            return {}
+        return corrected_tables(network, adapter, defects, false_alarms, good, limit, TOP_SHARE)
+
     def small_view(self, image: Pixels) -> Pixels:
         return _view(image, min(self.view_px, _SMALL_SIDE_PX))
 
     def describe(self, view: Pixels, encoder: Encoder, watched: Watched | None) -> Floats:
-        features, descriptor = encoder(self.small_view(view))
+        features, descriptor, _ = encoder(self.small_view(view))
         if watched is None:
             return descriptor
         return np.average(features[0].reshape(-1, len(descriptor)), 0, fitted(watched, *features.shape[1:3]).ravel())

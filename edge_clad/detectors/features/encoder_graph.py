@@ -70,6 +70,7 @@ class _GraphWriter:
         patches = op("Reshape", op("Transpose", patches, perm=[0, 2, 1, 3]), [1, -1, 3 * PATCH_PX**2])
         tokens = self._float_linear(op("Cast", patches, to=TensorProto.FLOAT), backbone.embed)
         tokens = op("Add", tokens, self._positions(backbone.positions, rows, columns))
+        tokens = op("Gather", tokens, "kept", axis=1)
 
         outputs, unit = {}, (torch.ones(width), torch.zeros(width))
         for number, (block, projected) in enumerate(zip(backbone.blocks, registers, strict=True), start=1):
@@ -83,13 +84,19 @@ class _GraphWriter:
         parts = [
             self._norm(op("Sum", *(outputs[number] for number in group)), unit_length) for group in backbone.groups
         ]
-        features = op("Reshape", op("Concat", *parts, axis=2), op("Concat", [1], grid, [-1], axis=0))
-        self._graph.node.append(helper.make_node("Identity", [features], ["features"]))
-        self._graph.node.append(helper.make_node("ReduceMean", [features], ["descriptor"], axes=[0, 1, 2], keepdims=0))
+        channels, kept = width * len(parts), op("Squeeze", op("Concat", *parts, axis=2), [0])
+        zeros = op("ConstantOfShape", op("Concat", op("Mul", rows, columns), [channels], axis=0))
+        features = op(
+            "Reshape", op("ScatterND", zeros, op("Unsqueeze", "kept", [1]), kept), op("Concat", [1], grid, [-1], axis=0)
+        )
+        # Distances between descriptors mean the same however many groups of blocks there are.
+        descriptor = op("Mul", op("ReduceMean", kept, axes=[0], keepdims=0), np.float32((2 / len(parts)) ** 0.5))
+        for name, value in (("features", features), ("descriptor", descriptor)):
+            self._graph.node.append(helper.make_node("Identity", [value], [name]))
 
-        channels = width * len(parts)
         self._graph.name = "encoder"
         self._graph.input.append(helper.make_tensor_value_info("view", TensorProto.UINT8, ["height", "width", 3]))
+        self._graph.input.append(helper.make_tensor_value_info("kept", TensorProto.INT64, ["patches"]))
         for name, shape in (("features", (1, "rows", "columns", channels)), ("descriptor", (channels,))):
             self._graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
         return self._model.SerializeToString()

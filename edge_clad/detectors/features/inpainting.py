@@ -1,7 +1,8 @@
-"""Teach the shared inpainter to restore patches that were swapped for others."""
+"""Teach the shared inpainter to turn a draft into the real part, though some of its patches were swapped."""
 
 import copy
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from edge_clad.detectors.features.networks import Adapter, Inpainter, restore
+from edge_clad.detectors.features.adapter import Adapter
+from edge_clad.detectors.features.networks import Inpainter
 from edge_clad.detectors.interface import Curriculum
 from edge_clad.training.loop import train
 from edge_clad.training.optimiser import Optimiser, fast_precision
@@ -24,26 +26,34 @@ _RATE = 0.05
 _HOLD_WEIGHT = 5.0
 
 
-class _Example(NamedTuple):
+class Example(NamedTuple):
     product: str
-    coordinates: Tensor
+    draft: Tensor
+    """(1, rows, columns, directions), as is `target`."""
+    target: Tensor
 
 
 def train_inpainter(
     inpainter: Inpainter,
     adapters: Mapping[str, Adapter],
     curriculum: Curriculum,
-    new: Sequence[Tensor],
-    replay: Mapping[str, Sequence[Tensor]],
+    new: Sequence[Example],
+    replay: Mapping[str, Sequence[Example]],
     steps: int,
     run: Run,
 ) -> None:
     """Of the adapters only the task's is trained, so the others fit old and new versions of the network alike."""
-    task = curriculum.task
-    donors = {**replay, task: new}
-    replayed = {product: [_Example(product, grid) for grid in grids] for product, grids in replay.items()}
-    learner = _Inpainting(inpainter, adapters, curriculum, donors, run)
-    train(learner, [_Example(task, grid) for grid in new], replayed, steps, "Training", run, curriculum.turns)
+    learner = _Inpainting(inpainter, adapters, curriculum, {**replay, curriculum.task: new}, run)
+    train(learner, new, replay, steps, "Training", run, curriculum.turns)
+    for module in (inpainter, *adapters.values()):
+        module.cpu()
+
+
+def _restore(inpainter: Inpainter, adapters: Sequence[Adapter], grids: Sequence[Tensor]) -> list[Tensor]:
+    """Inpaint grids of different products. Neighbours of one product and shape share a pass."""
+    runs = groupby(zip(adapters, grids, strict=True), lambda pair: (pair[0], pair[1].shape))
+    batches = (adapter.restore(torch.cat([grid for _, grid in pairs]), inpainter) for (adapter, _), pairs in runs)
+    return [grid for batch in batches for grid in batch.split(1)]
 
 
 class _Inpainting:
@@ -52,39 +62,39 @@ class _Inpainting:
         inpainter: Inpainter,
         adapters: Mapping[str, Adapter],
         curriculum: Curriculum,
-        donors: Mapping[str, Sequence[Tensor]],
+        donors: Mapping[str, Sequence[Example]],
         run: Run,
     ) -> None:
         self._inpainter, self._adapters, self._donors, self._run = inpainter, adapters, donors, run
         self._task, self._masks = curriculum.task, curriculum.masks
-        self._previous = copy.deepcopy(inpainter)
+        self._previous = copy.deepcopy(inpainter.to(run.device))
         for product, adapter in adapters.items():
-            adapter.requires_grad_(product == self._task)
+            adapter.to(run.device).requires_grad_(product == self._task)
         own = [weight for name, weight in adapters[self._task].named_parameters() if not name.startswith("outliner.")]
         self._optimiser = Optimiser([*inpainter.parameters(), *own], _RATE)
         # Drawing noise afresh would take a tenth of each step.
         self._noise = _NOISE * torch.randn(
-            4 * max(grid.numel() for grids in donors.values() for grid in grids), device=run.device
+            4 * max(each.draft.numel() for examples in donors.values() for each in examples), device=run.device
         )
 
-    def step(self, batch: Sequence[_Example], rate: float) -> None:
+    def step(self, batch: Sequence[Example], rate: float) -> None:
         device, distils = self._run.device, self._run.settings.distils
         batch = sorted(batch, key=lambda example: example.product != self._task)
         own = sum(example.product == self._task for example in batch)
         adapters = [self._adapters[example.product] for example in batch]
-        targets = [example.coordinates.to(device, torch.float32) for example in batch]
-        corrupted = [self._corrupt(grid, example.product) for grid, example in zip(targets, batch, strict=True)]
+        targets = [example.target.to(device, torch.float32) for example in batch]
+        corrupted = [self._corrupt(example.draft.to(device, torch.float32), example.product) for example in batch]
         with fast_precision(device):
             if distils:
                 with torch.no_grad():
-                    targets[own:] = restore(self._previous, adapters[own:], corrupted[own:])
-            restored = restore(self._inpainter, adapters, corrupted)
+                    targets[own:] = _restore(self._previous, adapters[own:], corrupted[own:])
+            restored = _restore(self._inpainter, adapters, corrupted)
         losses = torch.stack([self._loss(*each) for each in zip(batch, restored, targets, strict=True)])
         self._optimiser.step(losses[:own].sum() + (_HOLD_WEIGHT if distils else 1) * losses[own:].sum(), rate)
 
-    def _loss(self, example: _Example, output: Tensor, target: Tensor) -> Tensor:
-        if mask := self._masks.get(example.product):
-            output = torch.lerp(target.float(), output.float(), watched_cells(mask, *target.shape[1:3], target.device))
+    def _loss(self, example: Example, output: Tensor, target: Tensor) -> Tensor:
+        if (mask := self._masks.get(example.product)) is not None:
+            output = torch.lerp(target.float(), output.float(), watched_cells(mask, target.shape[1:3], target.device))
         return F.mse_loss(output.float(), target.float())
 
     def _corrupt(self, grid: Tensor, product: str) -> Tensor:
@@ -97,7 +107,7 @@ class _Inpainting:
         cell = rng.integers(1, int((rows * columns) ** 0.5 / 3) + 2)
         cells = rng.random((rows + 1, columns + 1)) < _SWAPPED_SHARE
         swapped = cells[(y + rng.integers(cell)) // cell, (x + rng.integers(cell)) // cell]
-        donor = self._donors[product][int(rng.integers(len(self._donors[product])))][0]
+        donor = self._donors[product][int(rng.integers(len(self._donors[product])))].draft[0]
         source = tuple(
             (axis[swapped] + rng.integers(size)) % size for axis, size in zip((y, x), donor.shape, strict=False)
         )

@@ -1,133 +1,198 @@
 """Train the feature detector. Its features come from the very encoder that will inspect."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
+import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor
 
-from edge_clad.detectors.features.inpainting import train_inpainter
-from edge_clad.detectors.features.networks import MAP_CELLS, Adapter, Inpainter, Inspecting
+from edge_clad.detectors.features.adapter import FITTED, Adapter
+from edge_clad.detectors.features.detector import TOP_SHARE
+from edge_clad.detectors.features.fitting import CrossFit, View, fit_directions
+from edge_clad.detectors.features.inpainting import Example, train_inpainter
+from edge_clad.detectors.features.inspecting import Inspecting, export_network
+from edge_clad.detectors.features.networks import MAP_CELLS, Inpainter, length
 from edge_clad.detectors.features.outlining import Drawn, train_outliner
-from edge_clad.detectors.interface import Curriculum
-from edge_clad.imaging.damage import Rng, damage, jitter
+from edge_clad.detectors.interface import ADAPTER_PREFIX, Curriculum, Taught
+from edge_clad.imaging.damage import Rng, damage, varied
 from edge_clad.imaging.files import Pixels
+from edge_clad.imaging.regions import map_score
 from edge_clad.imaging.views import resize
-from edge_clad.runtime.graphs import Encoder, Floats, Network, load_adapter
-from edge_clad.training.export import export_graph, load_weights, require_parity, save_weights
+from edge_clad.runtime.graphs import Encoder, Floats, load_adapter
+from edge_clad.training.export import load_weights, save_weights
 from edge_clad.training.run import Run, watched_cells
 
-_PREFIX = "adapter."
+# Few photos are stretched to so many views with copies that lie and are lit a little differently.
+_LEAST_VIEWS = {"aligned": 40, "turning": 80, "frame": 48, "tile": 40}
+_LEAST_COPIES = 12
+_COPIES_PER_CORRECTION = 6
 
-# The directions are fitted on this many views, which are the only full features ever held at once.
-_FITTED_VIEWS = 64
+# A part is odd if it scores so many spreads above the batch's median. A fifth of a batch may be.
+_ODD_SPREADS = 4.0
+_LEAST_SPREAD = 0.07
+_MOST_ODD = 0.2
+_LEAST_PARTS = 5
+
+# Colour and layout reach the surface's usual threshold only so many spreads above their own median, and no
+# sooner than at these levels: the surface is the keener witness, and they must not spend its false rejects.
+_USUAL_THRESHOLD = 1.3
+_EVIDENCE_SPREADS = 4.0
+_LEAST_COLOUR = 0.14
+_LEAST_LAYOUT_RISE = 1.4
 
 
 class FeatureTrainer:
     def __init__(self, encoder: Encoder, checkpoint: bytes | None, adapters: Mapping[str, bytes], run: Run) -> None:
         self._encoder, self._run = encoder, run
-        self._inpainter = Inpainter(run.settings.width).to(run.device)
+        self._inpainter = Inpainter(run.settings.width)
         if checkpoint:
             load_weights(self._inpainter, checkpoint)
-        self._stored = adapters
-        self._adapters: dict[str, Adapter] = {}
+        self._adapters = {product: self._load(stored) for product, stored in adapters.items()}
 
-    def learn(self, curriculum: Curriculum) -> None:
-        run, task, views, mask = self._run, curriculum.task, curriculum.views, curriculum.masks.get(curriculum.task)
-        # Few views have less to teach: the effort rises from two fifths to all of it at 120.
-        effort, settings = min(1, 0.4 + len(views) / 200), run.settings
-        steps, drawn_defects, outliner_steps = (
-            math.ceil(effort * most) for most in (settings.steps, settings.drawn_defects, settings.outliner_steps)
-        )
-        self._adapters = {product: self._load(stored) for product, stored in self._stored.items()}
-        # Few photos are stretched with shifted copies, or the network would learn them by heart.
-        views = [*views, *(jitter(views[i % len(views)], run.rng) for i in range(len(views), _FITTED_VIEWS))]
+    def learn(self, curriculum: Curriculum) -> Taught:
+        run, task, self._curriculum = self._run, curriculum.task, curriculum
+        pictures = self._with_copies()
+        views = run.each("Features", lambda each: self._view(task, *each), pictures)
+        parts = len(set(curriculum.groups) - {None})
+        share = parts / (parts + curriculum.earlier_parts) if task in self._adapters else 1.0
+        if task not in self._adapters:
+            self._adapters[task] = Adapter(views[0].features.shape[-1], run.settings)
+            fit_directions(self._adapters[task], views)
+        self._adapters[task].forget_corrections()
+        fit = CrossFit(self._adapters[task], views, share, run)
 
-        grids = run.each("Fitting directions", lambda view: self._features(view).half(), views[:_FITTED_VIEWS])
-        adapter = self._fit_directions(task, mask, grids)
-        grids = [_coordinates(adapter, grid) for grid in grids]
+        # Few views have less to teach: the effort rises from three fifths to all of it at 120.
+        effort = min(1, 0.6 + (len(curriculum.views) + len(curriculum.earlier)) / 300)
+        self._train_inpainter(fit, math.ceil(effort * run.settings.steps))
+        fit.fit_scales(self._inpainter)
+        if parts >= _LEAST_PARTS:
+            peaks = dict(zip(fit.judged, run.each("Scoring", partial(self._peaks, fit), fit.judged), strict=True))
+            if odd := _odd({views[at].group: peaks[at] for at in reversed(peaks) if at < len(curriculum.views)}):
+                fit.leave_out(odd)
+                fit.fit_scales(self._inpainter)
+            _fit_gains(fit, np.array([peaks[at] for at in fit.judged]), is_new=share == 1)
 
-        def coordinates(item: tuple[str, Pixels]) -> Tensor:
-            return _coordinates(self._adapters[item[0]], self._features(item[1]))
-
-        grids += run.each("Features", coordinates, [(task, view) for view in views[_FITTED_VIEWS:]])
-        owned = [(product, view) for product, its_views in curriculum.replay.items() for view in its_views]
-        replayed: dict[str, list[Tensor]] = {}
-        for (product, _), grid in zip(owned, run.each("Replay", coordinates, owned), strict=True):
-            replayed.setdefault(product, []).append(grid)
-        train_inpainter(self._inpainter, self._adapters, curriculum, grids, replayed, steps, run)
-        del grids, replayed
-
-        draw = partial(self._draw_defects, task, mask, views)
-        drawn = run.each("Drawing defects", draw, run.generators(drawn_defects))
-        train_outliner(adapter, drawn, outliner_steps, run)
+        draw = partial(self._draw_defects, fit, [pictures[at] for at in fit.judged])
+        drawn = run.each("Drawing defects", draw, run.generators(math.ceil(effort * run.settings.drawn_defects)))
+        train_outliner(fit.adapter.outliner, drawn, math.ceil(effort * run.settings.outliner_steps), run)
+        folds = [load_adapter(_packed(adapter)) for adapter in fit.folds()]
+        return Taught(frozenset(fit.left_out), lambda group: folds[group % len(folds)])
 
     def gradient(self, task: str, view: Pixels) -> Floats:
-        adapter = self._adapters[task]
-        residual = adapter.residual(adapter.project(self._features(view).to(adapter.mean)), self._inpainter)
+        features, colours, watched, _ = self._view(task, view)
+        residual, _ = self._inspecting(self._adapters[task]).read(features.float(), colours, watched)
         weight = self._inpainter.get_parameter("up.channels.3.weight")
-        return torch.autograd.grad(residual.square().mean(), weight)[0].cpu().numpy()
+        return torch.autograd.grad(residual.square().mean(), weight)[0].numpy()
 
     def export(self, task: str, view: Pixels) -> tuple[bytes, bytes]:
-        weights = self._adapters[task].state_dict(prefix=_PREFIX)
-        stored = safetensors.torch.save({name: weight.cpu().half().contiguous() for name, weight in weights.items()})
-        model = Inspecting(self._inpainter, self._load(stored), self._run.settings.side_px).cpu()
-        features = self._features(view)
-        inputs = {"features": features, "watched": torch.ones_like(features[..., :1])}
-        graph = export_graph(model, inputs, ["anomaly_map"], free_axes=(1, 2), open_prefix=_PREFIX)
-        exported = Network(graph, self._run.threads)(features.numpy(), load_adapter(stored))
-        require_parity("inpainter", exported, model(**inputs))
-        return graph, stored
+        stored = _packed(self._adapters[task])
+        encoded = self._encoder(view, self._curriculum.footprints.get(task))
+        return export_network(self._inspecting(self._load(stored)), encoded, stored, self._run.threads), stored
 
     def checkpoint(self) -> bytes:
         return save_weights(self._inpainter)
 
-    def _features(self, view: Pixels) -> Tensor:
-        return torch.from_numpy(self._encoder(view).features)
+    def _with_copies(self) -> list[tuple[Pixels, int | None]]:
+        """The new views first, each with its group. A copy is of its original's group."""
+        curriculum, rng = self._curriculum, self._run.rng
+        originals = list(zip(curriculum.views, curriculum.groups, strict=True))
+        count = max(_LEAST_COPIES, _LEAST_VIEWS[curriculum.freedom] - len(originals)) if originals else 0
+        copied = [originals[index % len(originals)] for index in range(count)]
+        # Exact copies see that a correction passes, and varied ones that its like do.
+        corrections = [(view, None) for view in curriculum.corrections] * (_COPIES_PER_CORRECTION // 2)
+        copies = [(varied(view, curriculum.freedom, rng), group) for view, group in (*copied, *corrections)]
+        return [*originals, *corrections, *copies]
+
+    def _view(self, product: str, picture: Pixels, group: int | None = None) -> View:
+        encoded = self._encoder(picture, self._curriculum.footprints.get(product))
+        features = torch.from_numpy(encoded.features)
+        watched = watched_cells(self._curriculum.masks.get(product), features.shape[1:3], features.device)
+        return View(features.half(), torch.from_numpy(encoded.colours), watched, group)
+
+    def _train_inpainter(self, fit: CrossFit, steps: int) -> None:
+        curriculum, run, task = self._curriculum, self._run, self._curriculum.task
+
+        @torch.no_grad()
+        def replayed(item: tuple[str, Pixels]) -> Example:
+            adapter, view = self._adapters[item[0]], self._view(*item)
+            patches = adapter.patches(view.features.float(), view.colours)
+            draft = adapter.coordinates(adapter.draft(patches, adapter.nearest(patches)))
+            return Example(item[0], draft.half(), patches.coordinates.half())
+
+        owned = [(name, view) for name, own in {**curriculum.replay, task: curriculum.earlier}.items() for view in own]
+        replay: dict[str, list[Example]] = {}
+        for example in run.each("Replay", replayed, owned):
+            replay.setdefault(example.product, []).append(example)
+        own = replay.pop(task, [])
+        if run.settings.strategy != "gdumb" or not own:
+            own += [Example(task, *each) for each in run.each("Drafts", fit.draft_and_target, range(len(fit.views)))]
+        train_inpainter(self._inpainter, self._adapters, curriculum, own, replay, steps, run)
+
+    @torch.no_grad()
+    def _peaks(self, fit: CrossFit, at: int) -> list[float]:
+        """The view's score by surface, colour and layout, as if their gains were 1."""
+        features, colours, watched, group = fit.views[at]
+        _, evidence, _ = self._inspecting(adapter := fit.adapter_for(group))(features.float(), colours, watched)
+        gains = (1.0, *adapter.gains.tolist())
+        return [map_score(each.numpy(), TOP_SHARE) / gain for each, gain in zip(evidence, gains, strict=True)]
+
+    @torch.no_grad()
+    def _draw_defects(self, fit: CrossFit, pictures: Sequence[tuple[Pixels, int | None]], rng: Rng) -> Drawn:
+        (picture, group), (donor, _) = (pictures[index] for index in rng.integers(len(pictures), size=2))
+        damaged, marks = damage(picture, donor, rng)
+        features, colours, watched, _ = self._view(self._curriculum.task, damaged)
+        model = self._inspecting(fit.adapter_for(group))
+        raw, residuals = model.read(features.float(), colours, watched)
+        cells = MAP_CELLS * raw.shape[1], MAP_CELLS * raw.shape[2]
+        marked = resize(marks, *cells) * np.kron(
+            watched[0, ..., 0].numpy(), np.ones((MAP_CELLS, MAP_CELLS), np.float32)
+        )
+        return Drawn(model.for_outliner(raw, length(residuals.surface)).half(), torch.from_numpy(marked)[None, None])
+
+    def _inspecting(self, adapter: Adapter) -> Inspecting:
+        return Inspecting(self._inpainter, adapter, self._run.settings.side_px)
 
     def _load(self, stored: bytes) -> Adapter:
-        weights = {name.removeprefix(_PREFIX): weight for name, weight in safetensors.torch.load(stored).items()}
+        weights = {
+            key.removeprefix(ADAPTER_PREFIX): each.float() for key, each in safetensors.torch.load(stored).items()
+        }
         adapter = Adapter(len(weights["mean"]), self._run.settings)
+        for name in FITTED:
+            setattr(adapter, name, weights[name])
         adapter.load_state_dict(weights)
-        return adapter.to(self._run.device)
-
-    def _fit_directions(self, task: str, mask: bytes | None, grids: Sequence[Tensor]) -> Adapter:
-        def patches() -> Iterator[Tensor]:
-            return (grid[watched_cells(mask, *grid.shape[1:3], grid.device)[..., 0] > 0] for grid in grids)
-
-        channels, count = grids[0].shape[-1], sum(map(len, patches()))
-        mean = torch.stack([each.float().sum(0) for each in patches()]).sum(0) / count
-        covariance = torch.zeros(channels, channels)
-        for each in patches():
-            centred = each - mean
-            covariance.addmm_(centred.T, centred, alpha=1 / count)
-        known = self._adapters.get(task)
-        adapter = self._adapters[task] = known or Adapter(channels, self._run.settings).to(self._run.device)
-        variances, directions = (each[..., -adapter.directions.shape[1] :] for each in torch.linalg.eigh(covariance))
-        if known:
-            # Orthogonal Procrustes: turn the new directions onto the old, so that the trained layers still fit.
-            left, _, right = torch.linalg.svd(directions.T @ known.directions.cpu())
-            directions = directions @ left @ right
-        adapter.mean.copy_(mean)
-        adapter.directions.copy_(directions)
-        adapter.spread.copy_(variances.mean().sqrt())
-        adapter.whitening.copy_(torch.eye(len(variances)))
-        adapter.outside_gain.fill_(1)
         return adapter
 
-    def _draw_defects(self, task: str, mask: bytes | None, views: Sequence[Pixels], rng: Rng) -> Drawn:
-        adapter = self._adapters[task]
-        view, donor = (views[index] for index in rng.integers(len(views), size=2))
-        damaged, marks = damage(jitter(view, rng), donor, rng)
-        with torch.no_grad():
-            residual = adapter.residual(adapter.project(self._features(damaged).to(adapter.mean)), self._inpainter)
-        rows, columns = residual.shape[1:3]
-        cells = MAP_CELLS * rows, MAP_CELLS * columns
-        marked = torch.from_numpy(resize(marks, *cells)) * watched_cells(mask, *cells, residual.device)[0, ..., 0].cpu()
-        return Drawn((residual * watched_cells(mask, rows, columns, residual.device)).half().cpu(), marked[None, None])
+
+def _packed(adapter: Adapter) -> bytes:
+    def small(name: str, weight: Tensor) -> Tensor:
+        kind = {"exemplars": torch.int8, "layout_solver": torch.float32}.get(name, torch.float16)
+        return weight.to(kind).contiguous()
+
+    return safetensors.torch.save(
+        {ADAPTER_PREFIX + name: small(name, each) for name, each in adapter.state_dict().items()}
+    )
 
 
-def _coordinates(adapter: Adapter, features: Tensor) -> Tensor:
-    return adapter.project(features.to(adapter.mean))[..., :-1].half().cpu()
+def _odd(peaks: Mapping[int | None, Sequence[float]]) -> set[int]:
+    """The groups whose surface or layout stands far above the rest."""
+    logs = np.log(np.array(list(peaks.values()))[:, ::2] + 1e-6)
+    above = logs - np.median(logs, axis=0)
+    spreads = np.maximum(1.4826 * np.median(np.abs(above), axis=0), _LEAST_SPREAD) * (1, 2)
+    ranked = sorted(zip((above / spreads).max(axis=1).tolist(), range(len(peaks)), peaks, strict=True), reverse=True)
+    most = min(int(_MOST_ODD * len(peaks)), len(peaks) - _LEAST_PARTS)
+    return {group for excess, _, group in ranked[:most] if excess > _ODD_SPREADS and group is not None}
+
+
+def _fit_gains(fit: CrossFit, peaks: Floats, is_new: bool) -> None:
+    """`peaks` has a row for each view. An update may only lower a gain, so that the earlier batches still pass."""
+    (surface, colour, layout), spreads = np.median(peaks, axis=0), peaks.std(axis=0)
+    limits = np.maximum(
+        (colour, layout) + _EVIDENCE_SPREADS * spreads[1:], (_LEAST_COLOUR, _LEAST_LAYOUT_RISE * layout + 1e-3)
+    )
+    gains = torch.tensor(_USUAL_THRESHOLD * surface / limits, dtype=torch.float32)
+    gains = gains if is_new else gains.minimum(fit.adapter.gains)
+    for adapter in (fit.adapter, *fit.folds()):
+        adapter.gains = gains

@@ -10,9 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from edge_clad.detectors.interface import Curriculum
+from edge_clad.detectors.interface import Curriculum, Taught
 from edge_clad.detectors.pixels.pix2pix import Generator, Pix2Pix, to_tensor
 from edge_clad.imaging.files import Pixels
+from edge_clad.imaging.masks import Watched
 from edge_clad.runtime.graphs import Encoder, Floats, Network
 from edge_clad.settings import PIX2PIX_SIDE_PX
 from edge_clad.training.blur import blur
@@ -91,24 +92,24 @@ class _PixelEncoder(nn.Module):
 def build_pixel_encoder(view: Pixels) -> bytes:
     module, tensor = _PixelEncoder(), torch.tensor(view)
     graph = export_graph(module, {"view": tensor}, ["features", "descriptor"])
-    for exported, reference in zip(Encoder(graph, 1)(view), module(tensor), strict=True):
+    for exported, reference in zip(Encoder(graph, 1)(view)[:2], module(tensor), strict=True):
         require_parity("encoder", exported, reference)
     return graph
 
 
 def export_network(model: nn.Module, encoder: Encoder, view: Pixels, threads: int) -> tuple[bytes, bytes]:
     """The graph of a detector that works on pixels, and its adapter, which is empty."""
-    features = torch.from_numpy(encoder(view).features)
+    features = torch.from_numpy((encoded := encoder(view)).features)
     graph = export_graph(model.cpu(), {"features": features}, ["anomaly_map"])
     with torch.no_grad():
-        require_parity("detector", Network(graph, threads)(features.numpy(), {}), model(features))
+        require_parity("detector", Network(graph, threads)(encoded, {}), model(features))
     return graph, safetensors.torch.save({})
 
 
 class _Example(NamedTuple):
     view: Pixels
     is_replayed: bool
-    mask: bytes | None
+    mask: Watched | None
 
 
 class PixelTrainer:
@@ -118,11 +119,12 @@ class PixelTrainer:
             load_weights(self.network, checkpoint)
         self._previous = copy.deepcopy(self.network.generator).eval() if run.settings.distils else None
 
-    def learn(self, curriculum: Curriculum) -> None:
+    def learn(self, curriculum: Curriculum) -> Taught:
         mask_of = curriculum.masks.get
         old = {name: [_Example(view, True, mask_of(name)) for view in own] for name, own in curriculum.replay.items()}
-        new = [_Example(view, False, mask_of(curriculum.task)) for view in curriculum.views]
+        new = [_Example(view, False, mask_of(curriculum.task)) for view in curriculum.mixed(self._run)]
         train(self, new, old, self._run.settings.steps, "Training", self._run, curriculum.turns)
+        return Taught()
 
     def step(self, batch: Sequence[_Example], rate: float) -> None:
         rng, targets = self._run.rng, to_tensor([each.view for each in batch], self._run.device)
@@ -131,7 +133,7 @@ class PixelTrainer:
         if self._previous and replayed:
             with torch.no_grad():
                 targets[replayed] = self._previous(inputs[replayed])
-        watched = torch.stack([watched_cells(each.mask, *hidden.shape[2:], hidden.device)[..., 0] for each in batch])
+        watched = torch.stack([watched_cells(each.mask, hidden.shape[2:], hidden.device)[..., 0] for each in batch])
         self.network.step(inputs, targets, rate, wanted=hidden & (watched > 0))
 
     def gradient(self, task: str, view: Pixels) -> Floats:
