@@ -47,7 +47,7 @@ def test_corrections_masks_thresholds_and_rollback(tiny, serve):
     result = server.inspect(png(unseen(0, "stain")))
     server.post("/correct", params={"task": "gear", "as": "defect", "result": result["id"]})
     assert (job := server.finished_job())["change"] == server.get("/rollback").json()["id"]
-    assert server.get("/history").json()[0]["corrected"] == "defect"
+    assert server.get("/history").json()["results"][0]["corrected"] == "defect"
     assert server.get("/products/scores?task=gear").json()["defects"] == [result["score"]]
     server.put("/products/ignore?task=gear", content=png(corner_mask()))
     assert server.patch("/products", json={"task": "gear", "threshold": 7}).json()["tasks"][0]["threshold"] == 7
