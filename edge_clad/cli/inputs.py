@@ -3,11 +3,13 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import asdict, replace
+from functools import partial
 from itertools import groupby, islice
 from pathlib import Path
+from typing import Any
 
-from edge_clad.errors import ImageError
+from edge_clad.errors import EdgeCladError, ImageError
 from edge_clad.imaging.files import Source, file_bytes
 from edge_clad.imaging.folders import survey
 from edge_clad.imaging.pages import has_pages, split_pages
@@ -32,13 +34,27 @@ def inspect_files(station: Station, paths: Iterable[str], task: str | None) -> I
             yield from (_inspect(station, frame, task) for file in files for frame in _pages(*file))
 
 
-def inspect_source(station: Station, source: str, count: int | None, task: str | None) -> Iterator[Inspected]:
-    """One frame at a time, so that no verdict waits for later frames."""
+def inspect_source(
+    station: Station, source: str, count: int | None, task: str | None, track: bool = False
+) -> Iterator[tuple[Inspected, dict[str, Any]]]:
+    """Each of `count` frames or, with `track`, each part that passes in them, with further keys for its JSON."""
+    from edge_clad.line.result import exposure_time
+    from edge_clad.line.shots import Shot
     from edge_clad.line.sources.opening import open_source
+    from edge_clad.line.tracking import BACKLOG, sightings, untrackable
 
     station.prove()
+    status = station.status(prove=False)
+    if track and (refusal := untrackable(status, task if task is None else status.task(task).name)):
+        raise EdgeCladError(refusal)
     with closing(open_source(source, station.device)) as opened:
-        yield from (_inspect(station, frame, task) for frame in islice(opened.frames(), count))
+        if not track:
+            yield from ((_inspect(station, frame, task), {}) for frame in islice(opened.frames(), count))
+            return
+        for each in sightings(islice(opened.frames(BACKLOG), count), partial(station.find_parts, task=task)):
+            inspection, frame = Shot.of(each.frame, None, each.found, each.passage).inspect(station, task)
+            details = {"exposed": exposure_time(frame.exposed_at), "passage": each.passage and asdict(each.passage)}
+            yield (inspection, frame.image), details
 
 
 def _files(paths: Iterable[str]) -> Iterator[tuple[str, str | None]]:

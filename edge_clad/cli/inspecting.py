@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from edge_clad.cli import terminal
-from edge_clad.cli.options import EXIT_STATUS, Expected, Json, Lot, Place, Serial, Source
+from edge_clad.cli.options import EXIT_STATUS, Expected, Json, Lot, Place, Serial, Source, Track
 from edge_clad.errors import EdgeCladError
 
 
@@ -30,6 +30,7 @@ def inspect(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write heat-map overlays here.")] = None,
     maps: Annotated[Path | None, typer.Option(metavar="DIR", help="Write raw maps here, as float32 .npy.")] = None,
     source: Source = None,
+    track: Track = False,
     frames: Annotated[int | None, typer.Option(min=1, help="Stop after so many frames of the source.")] = None,
     serial: Serial = None,
     lot: Lot = None,
@@ -43,14 +44,21 @@ def inspect(
 
     if bool(images) == bool(source):
         raise EdgeCladError("give either photos or --source")
+    if track and not source:
+        raise EdgeCladError("--track needs a --source: a camera or a video")
     station, outputs, status = place.open(), Outputs(out, maps), 0
     if source:
-        reported = outputs.write_all(inspect_source(station, source, frames, task), threads=0)
+        # One at a time, so that no verdict waits for later frames.
+        inspected = inspect_source(station, source, frames, task, track)
+        reported = ((*next(outputs.write_all([each], threads=0)), details) for each, details in inspected)
     else:
-        reported = outputs.write_all(inspect_files(station, images or [], task), station.threads)
-    for inspection, written in reported:
+        reported = (
+            (*each, {}) for each in outputs.write_all(inspect_files(station, images or [], task), station.threads)
+        )
+    for inspection, written, details in reported:
         result = replace(inspection, serial=serial, lot=lot)
-        terminal.say(json.dumps(result.as_dict() | written) if as_json else terminal.describe(result, written))
+        line = json.dumps(result.as_dict() | written | details) if as_json else terminal.describe(result, written)
+        terminal.say(line)
         status = max(status, EXIT_STATUS[result.verdict])
     raise typer.Exit(status)
 

@@ -33,6 +33,7 @@ Task = Annotated[str, typer.Option(metavar="NAME", help="The product's name.")]
 Expected = Annotated[str | None, typer.Option(metavar="NAME", help="The product expected. Any other is never good.")]
 Ignore = Annotated[Path | None, typer.Option(metavar="MASK", help="An image that is white where not to inspect.")]
 Roi = Annotated[Path | None, typer.Option(metavar="MASK", help="An image that is white where alone to inspect.")]
+Track = Annotated[bool, typer.Option("--track", help="Follow the parts on a belt, and take each one once.")]
 Source = Annotated[
     str | None,
     typer.Option(

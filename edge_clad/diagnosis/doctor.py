@@ -134,7 +134,7 @@ def _line(home: Path, profile: Profile, line_file: Path | None) -> Iterator[Find
 
     try:
         (config := load_line_config(line_file)).check()
-        if config.expectations() or config.modbus:
+        if config.expectations() or config.modbus or config.track:
             check_products(Station(home, profile, 1), config)
         outputs = list(configured_outputs(config, profile))
     except EdgeCladError as error:

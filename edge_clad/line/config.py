@@ -1,5 +1,6 @@
 """The description of a line: its cameras, products, outputs and timing. docs/line.md explains each key."""
 
+import math
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -73,6 +74,8 @@ class LineConfig(Frozen):
     task: str | None = None
     lot: Annotated[str, Field(max_length=200)] | None = None
     every_s: Annotated[float, Field(ge=0, le=86_400)] | None = None
+    track: bool = False
+    max_wait_ms: PositiveFloat | None = None
     hang_s: PositiveFloat = 20.0
     cameras: dict[str, CameraConfig] = Field(default_factory=dict, max_length=_MAX_CAMERAS, repr=False)
     mqtt: str | None = Field(default=None, repr=False)
@@ -81,10 +84,18 @@ class LineConfig(Frozen):
 
     def check(self) -> None:
         """Refuse keys that make no sense together."""
-        if self.every_s is not None and not self.cameras:
-            raise EdgeCladError("--every needs a --source")
+        if self.track and self.every_s is not None:
+            raise EdgeCladError("give --track or --every, not both")
+        if (self.track or self.every_s is not None) and not self.cameras:
+            raise EdgeCladError(f"{'--track' if self.track else '--every'} needs a --source")
         for table in filter(None, (self.modbus, self.gpio)):
             table.check()
+
+    @property
+    def max_wait_s(self) -> float:
+        """How long a tracked part may wait for its turn."""
+        half_delay_ms = self.gpio.delay_ms / 2 if self.gpio and self.gpio.delay_ms else math.inf
+        return (self.max_wait_ms or half_delay_ms) / 1000
 
     def with_modbus(self, address: str | None, plcs: Sequence[str]) -> "LineConfig":
         """`address` is `[HOST:]PORT`."""

@@ -7,17 +7,17 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from edge_clad.errors import BusyError, CameraError, EdgeCladError
+from edge_clad.line.config import LineConfig
 from edge_clad.line.outputs import Output
-from edge_clad.line.result import Origin, RecentResults, Request, Result, timestamp
+from edge_clad.line.result import Origin, RecentResults, Request, Result, exposure_time, timestamp
+from edge_clad.line.shots import Shot
 from edge_clad.line.sources.camera import Camera
 from edge_clad.line.sources.frames import Frame, FrameSource
 from edge_clad.line.state import Counts, Expected, LineState
 from edge_clad.line.supervision import Supervisor
-from edge_clad.results import Inspection
 from edge_clad.station import Station
 
 MAX_WAITING = 16
@@ -26,34 +26,22 @@ _NO_CAMERA = "this station has no camera: start it with --source"
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Shot:
-    """One view of a part."""
-
-    camera: str | None
-    frame: Callable[[], Frame]
-    """Waits for the frame, if that is still on its way."""
-
-    @classmethod
-    def of(cls, frame: Frame, camera: str | None = None) -> "Shot":
-        return cls(camera, lambda: frame)
-
-
 class Line:
-    def __init__(
-        self, station: Station, sources: Mapping[str, FrameSource], state: LineState, hang_s: float, after_id: int
-    ) -> None:
-        self.station, self.sources, self.state = station, sources, state
+    def __init__(self, station: Station, sources: Mapping[str, FrameSource], config: LineConfig, after_id: int) -> None:
+        self.station, self.sources, self.config = station, sources, config
+        self.state = LineState(station.home, config.expectations())
         self.cameras = {name: source for name, source in sources.items() if isinstance(source, Camera)}
+        self.tracked = next(iter(self.cameras), None) if config.track else None
+        """The camera through whose frames parts are followed."""
         self.outputs: list[Output] = []
         self.recent, self.counts, self.started = RecentResults(), Counts(), timestamp(time.time())
         self.on_request: list[Callable[[Request, Future[Result]], None]] = []
         """For outputs that must know of a part before its verdict. They must not block."""
-        self._waiting = Counter[Origin]()
+        self.waiting = Counter[Origin]()
         self.closed, self._lock, self._worker = threading.Event(), threading.Lock(), ThreadPoolExecutor(1)
         # A board without a clock may wake up in the past.
         self._ids = itertools.count(max(time.time_ns() // 1000, after_id + 1))
-        self.supervisor = Supervisor(self, hang_s)
+        self.supervisor = Supervisor(self)
 
     def camera(self, name: str | None = None) -> Camera:
         """The first, unless one is named."""
@@ -81,16 +69,6 @@ class Line:
         """A part went by uninspected. It waits its turn, since a machine matches results to parts by their order."""
         return self.submit([Shot.of(Frame(None, None, cause))], request)
 
-    def follow(self, names: Sequence[str], interval_s: float = 0) -> None:
-        """Inspect these sources' frames, unasked and as views of one part, until the line is closed."""
-        for frames in zip(*(self.sources[name].frames() for name in names), strict=False):
-            started = time.monotonic()
-            request = Request("unasked", at=frames[0].exposed_at or started)
-            with suppress(BusyError):  # The line is closing.
-                self.submit(list(map(Shot.of, frames, names)), request).result()
-            if self.closed.wait(started + interval_s - time.monotonic()):
-                return
-
     def submit(self, shots: Sequence[Shot], request: Request) -> Future[Result]:
         """The part is judged as the line is set now, even if it has to wait."""
         expected = Expected() if request.origin == "trial" else self.state.expected
@@ -101,7 +79,7 @@ class Line:
         with self._lock:
             if self.closed.is_set():
                 raise BusyError("the station is stopping")
-            self._waiting[request.origin] += 1
+            self.waiting[request.origin] += 1
             for announce in self.on_request:
                 announce(request, result)
             self._worker.submit(self._answer, shots, tasks, request, result)
@@ -114,12 +92,15 @@ class Line:
         self._worker.shutdown()
 
     def _require_room(self, request: Request) -> None:
-        if self._waiting[request.origin] >= MAX_WAITING:
+        if self.waiting[request.origin] >= MAX_WAITING:
             raise BusyError(f"{MAX_WAITING} frames are waiting already: send fewer at a time")
 
     def _answer(
         self, shots: Sequence[Shot], tasks: Sequence[str | None], request: Request, answer: Future[Result]
     ) -> None:
+        if shots[0].found and time.monotonic() > request.begin_by:
+            # Judging it would make the parts behind it late as well.
+            shots, tasks = [shots[0].skipped("the station is too slow: this part waited too long")], tasks[:1]
         with self.supervisor.timing():
             views = [self._view(shot, task, request) for shot, task in zip(shots, tasks, strict=True)]
             result = views[0]
@@ -128,34 +109,23 @@ class Line:
             if request.origin != "trial":
                 self._publish(result)
         with self._lock:
-            self._waiting[request.origin] -= 1
+            self.waiting[request.origin] -= 1
         answer.set_result(result)
 
     def _view(self, shot: Shot, task: str | None, request: Request) -> Result:
-        frame = shot.frame()
-        inspection = replace(self._inspect(frame, task), image=frame.name, serial=request.serial, lot=request.lot)
-        now = time.time()
+        inspection, frame = shot.inspect(self.station, task)
         return Result(
             id=next(self._ids),
-            time=timestamp(now),
-            inspection=inspection,
+            time=timestamp(time.time()),
+            inspection=replace(inspection, serial=request.serial, lot=request.lot),
             image=None if inspection.error else frame.image,
             trigger=request.trigger,
             origin=request.origin,
             camera=shot.camera,
+            passage=shot.passage,
             exposed_at=frame.exposed_at,
-            exposed=None if frame.exposed_at is None else timestamp(now - time.monotonic() + frame.exposed_at),
+            exposed=exposure_time(frame.exposed_at),
         )
-
-    def _inspect(self, frame: Frame, task: str | None) -> Inspection:
-        try:
-            if frame.image is None:
-                raise CameraError(frame.error)
-            return self.station.inspect(frame.image, task)
-        except Exception as error:
-            if not isinstance(error, EdgeCladError):
-                _log.exception("an inspection failed")
-            return Inspection("error", task=task, error=str(error) or type(error).__name__)
 
     def _publish(self, result: Result) -> None:
         self.recent.add(result)

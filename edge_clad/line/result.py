@@ -1,6 +1,7 @@
 """What the line is asked for and what it answers, and the answers that it still holds."""
 
 import itertools
+import math
 import threading
 import time
 from collections.abc import Iterable
@@ -33,7 +34,9 @@ class Request:
     serial: str | None = None
     lot: str | None = None
     at: float = field(default_factory=time.monotonic)
-    """When the part stood at a known place: at the trigger or, if there was none, at the exposure."""
+    """When the part stood at a known place: the trigger, the middle of the picture, or else the exposure."""
+    begin_by: float = math.inf
+    """A tracked part whose turn comes later than this is rejected unjudged."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,11 @@ class Result:
 def timestamp(seconds: float) -> str:
     """Of a moment on the clock of `time.time`."""
     return datetime.fromtimestamp(seconds, timezone.utc).isoformat(timespec="milliseconds")
+
+
+def exposure_time(exposed_at: float | None) -> str | None:
+    """Of a moment on the clock of `time.monotonic`."""
+    return None if exposed_at is None else timestamp(time.time() - time.monotonic() + exposed_at)
 
 
 class RecentResults:

@@ -2,17 +2,18 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 
 from edge_clad.devices.profiles import Profile
-from edge_clad.errors import require_extra
-from edge_clad.line.config import LineConfig
+from edge_clad.errors import EdgeCladError, require_extra
+from edge_clad.line.config import CameraConfig, LineConfig
+from edge_clad.line.following import follow_frames, follow_parts
 from edge_clad.line.line import Line
 from edge_clad.line.outputs import Link, Output
 from edge_clad.line.outputs.gpio import Gpio
 from edge_clad.line.sources.opening import open_source
-from edge_clad.line.state import LineState
+from edge_clad.line.tracking import untrackable
 from edge_clad.station import Station
 
 
@@ -33,12 +34,15 @@ def configured_outputs(config: LineConfig, device: Profile) -> Iterator[Link]:
 
 
 def check_products(station: Station, config: LineConfig) -> None:
-    """Refuse a description that names a product which the station does not know."""
+    """Refuse a description that names a product which the station does not know, or cannot track."""
     status = station.status(prove=False)
     numbered = config.modbus.products if config.modbus else ()
     for task in (config.task, *(camera.task for camera in config.cameras.values()), *numbered):
         if task is not None:
             status.task(task)
+    first = next(iter(config.cameras.values()), CameraConfig())
+    if config.track and (refusal := untrackable(status, first.task or config.task)):
+        raise EdgeCladError(refusal)
 
 
 @contextmanager
@@ -54,7 +58,9 @@ def running(station: Station, config: LineConfig, outputs: Iterable[Output] = ()
             name: stack.enter_context(closing(open_source(camera.source, camera.profile(station.device), True)))
             for name, camera in config.cameras.items()
         }
-        line = Line(station, sources, LineState(station.home, config.expectations()), config.hang_s, after_id)
+        line = Line(station, sources, config, after_id)
+        if config.track and not line.tracked:
+            raise EdgeCladError("--track needs a camera or a video file: a folder's files are inspected one by one")
         line.supervisor.check()
         while not all(camera.is_ready or camera.problem for camera in line.cameras.values()):
             time.sleep(0.01)  # Else the line would call itself ready before it knows that its cameras work.
@@ -63,9 +69,15 @@ def running(station: Station, config: LineConfig, outputs: Iterable[Output] = ()
             stack.callback(output.stop)
             line.outputs.append(output)
         stack.callback(line.close)
-        threading.Thread(target=line.supervisor.watch, daemon=True).start()
+        _in_background(line.supervisor.watch)
         for name in sources.keys() - line.cameras.keys():
-            threading.Thread(target=line.follow, args=([name],), daemon=True).start()
-        if config.every_s is not None and line.cameras:
-            threading.Thread(target=line.follow, args=(list(line.cameras), config.every_s), daemon=True).start()
+            _in_background(follow_frames, line, [name])
+        if config.track:
+            _in_background(follow_parts, line, config.max_wait_s)
+        elif config.every_s is not None and line.cameras:
+            _in_background(follow_frames, line, list(line.cameras), config.every_s)
         yield line
+
+
+def _in_background(work: Callable[..., None], *arguments: object) -> None:
+    threading.Thread(target=work, args=arguments, name=work.__name__, daemon=True).start()

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from edge_clad.errors import EdgeCladError
+from edge_clad.line.tracking import untrackable
 from edge_clad.results import Status
 
 if TYPE_CHECKING:
@@ -35,8 +36,10 @@ class Health:
 
 
 class Supervisor:
-    def __init__(self, line: "Line", hang_s: float) -> None:
-        self.hang_s = hang_s
+    def __init__(self, line: "Line") -> None:
+        self.broken: str | None = None
+        """A fault that only a restart mends."""
+        self.hang_s = line.config.hang_s
         self.status: Status | None = None
         """The station's, as it was last checked. None if it could not be read."""
         self._line, self._lock = line, threading.Lock()
@@ -88,7 +91,7 @@ class Supervisor:
         """Why the line cannot inspect. This never waits."""
         line, status, expected = self._line, self.status, self._line.state.expected
         faults = [source.problem for source in line.sources.values()]
-        faults += [self._station_fault, "the station is stopping" if line.closed.is_set() else None]
+        faults += [self._station_fault, self.broken, "the station is stopping" if line.closed.is_set() else None]
         if self.hangs:
             faults.append(f"an inspection has taken over {self.hang_s:g} s")
         if status and not status.tasks:
@@ -96,6 +99,7 @@ class Supervisor:
         elif status:
             wanted = {expected.task, *map(expected.task_at, line.sources)} - {task.name for task in status.tasks}
             faults += [f"the expected product {task!r} is gone: choose another" for task in wanted - {None}]
+            faults.append(line.tracked and untrackable(status, expected.task_at(line.tracked)))
         return [fault for fault in faults if fault]
 
     def health(self) -> Health:

@@ -19,12 +19,12 @@ from prometheus_client.registry import Collector
 from pydantic import BaseModel, ConfigDict, Field
 
 from edge_clad.errors import EdgeCladError
-from edge_clad.line.config import LineConfig
 from edge_clad.line.jobs import Jobs
 from edge_clad.line.line import Line
 from edge_clad.line.outputs import OutputHealth
 from edge_clad.line.result import MAX_LABEL_LENGTH, Result, timestamp
 from edge_clad.line.supervision import Health
+from edge_clad.line.tracking import untrackable
 
 _LATENCY_BUCKETS_S = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10)
 
@@ -90,7 +90,7 @@ class Metrics(Collector):
             yield gauge
 
 
-def monitoring_routes(line: Line, config: LineConfig, jobs: Jobs, metrics: Metrics) -> APIRouter:
+def monitoring_routes(line: Line, jobs: Jobs, metrics: Metrics) -> APIRouter:
     router = APIRouter(tags=["monitoring"])
 
     def describe(request: Request) -> dict[str, Any]:
@@ -108,8 +108,8 @@ def monitoring_routes(line: Line, config: LineConfig, jobs: Jobs, metrics: Metri
             "lot": expected.lot,
             "cameras": cameras,
             "has_source": bool(cameras),
-            "tracking": False,
-            "every_s": config.every_s,
+            "tracking": line.config.track,
+            "every_s": line.config.every_s,
             **{key: getattr(health, key) for key in ("can_inspect", "problems", "warnings")},
             "counts": line.counts.as_dict(),
             "job": jobs.latest and asdict(jobs.latest),
@@ -127,7 +127,9 @@ def monitoring_routes(line: Line, config: LineConfig, jobs: Jobs, metrics: Metri
         if change.camera is not None and (change.camera not in line.sources or "task" not in changes):
             raise EdgeCladError(f"give `camera` with `task`, and as one of: {', '.join(line.sources) or 'none'}")
         if change.task is not None:
-            line.station.status(prove=False).task(change.task)
+            (status := line.station.status(prove=False)).task(change.task)
+            if line.tracked and change.camera in (None, line.tracked) and (refusal := untrackable(status, change.task)):
+                raise EdgeCladError(refusal)
         if change.camera is not None and len(line.sources) > 1:
             own = line.state.expected.camera_tasks | {change.camera: changes.pop("task")}
             changes["camera_tasks"] = {name: task for name, task in own.items() if task is not None}

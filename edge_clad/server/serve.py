@@ -49,7 +49,7 @@ def serve(
             teaching_routes(line, jobs, recorder),
             records_routes(line, recorder, drift),
             product_routes(line, jobs),
-            monitoring_routes(line, config, jobs, metrics),
+            monitoring_routes(line, jobs, metrics),
         )
         server_config = uvicorn.Config(
             build_app(routers, tokens),
@@ -70,7 +70,7 @@ async def _run(server: uvicorn.Server, listener: socket.socket, line: Line, on_r
         on_ready()
         _notify("READY=1")
         while interval_s := int(os.environ.get("WATCHDOG_USEC", 0)) / 3e6:
-            if not line.supervisor.hangs:  # A stuck inspection must starve the watchdog too.
+            if not (line.supervisor.hangs or line.supervisor.broken):  # Then systemd restarts the station.
                 _notify("WATCHDOG=1")
             await asyncio.sleep(interval_s)
 

@@ -5,10 +5,11 @@ import pytest
 from edge_clad.errors import BusyError
 from edge_clad.line.config import LineConfig
 from edge_clad.line.jobs import Jobs
-from edge_clad.line.line import MAX_WAITING, Shot
+from edge_clad.line.line import MAX_WAITING
 from edge_clad.line.outputs import OutputHealth
 from edge_clad.line.result import Request
 from edge_clad.line.running import running
+from edge_clad.line.shots import Shot
 from edge_clad.line.sources.frames import Frame
 from edge_clad.results import Inspection
 from tests.drawn import save_video, unseen

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from edge_clad.devices.profiles import Profile
 from edge_clad.errors import CameraError, EdgeCladError
 from edge_clad.imaging.files import encode_image
-from edge_clad.line.sources import folder, picamera, streams, v4l2, video
+from edge_clad.line.sources import folder, picamera, simulated, streams, v4l2, video
 from edge_clad.line.sources.camera import Camera
 from edge_clad.line.sources.frames import FrameSource
 from edge_clad.work import Progress
@@ -22,6 +22,7 @@ KINDS: dict[str, Callable[[str, Profile], FrameSource | None]] = {
     "a folder": folder.open_folder,
     "a video file": video.open_video,
     "/dev/videoN": v4l2.open_v4l2,
+    "simulated": simulated.open_simulated,
 }
 """Each opens an address of its own kind, and answers None to any other. They are tried in this order."""
 
