@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import shutil
 import tempfile
 from pathlib import Path
 
@@ -34,7 +33,6 @@ def main() -> None:
             print(name, result := {"preset": arguments.preset, **experiments[name]()}, flush=True)
             if arguments.scale == 1:
                 save(f"conveyor-{name}", result)
-            shutil.rmtree(rig.station.home / "log", ignore_errors=True)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ the tests' stand-in, so a pulse's time is when libgpiod's bindings would have ca
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -89,11 +89,11 @@ class Rig:
                 requests.append(request)
 
             line.on_request.append(note)
-            photos = self._files(self._stills(1, 30)) if while_learning else {}
+            photos = self._files(self._stills(1, 30)) if while_learning else []
             started_at, cpu_s, learning_s = device.run_at(speed_px_s), time.process_time(), 0.0
             while time.monotonic() < started_at + (middles[-1, 0] + self._belt.width) / speed_px_s + 2 * _DELAY_S:
                 if while_learning and not (jobs.latest and jobs.latest.state == "running"):
-                    jobs.start("learn", "board", lambda stack, progress: photos, locate="on")
+                    jobs.start("learn", "board", lambda stack, progress: (photos, {}), locate="on")
                 time.sleep(0.1)
                 learning_s += 0.1 * bool(jobs.latest and jobs.latest.state == "running")
             cores = (time.process_time() - cpu_s) / (time.monotonic() - started_at)
@@ -129,7 +129,7 @@ class Rig:
             "results": len(results),
             "each_once_in_order": numbers == list(range(len(truth))),
             "parts_without_a_result": len(set(range(len(truth))) - set(numbers)),
-            "verdicts": Counter(each.inspection.reason or each.inspection.verdict for each in results),
+            "verdicts": dict(Counter(each.inspection.reason or each.inspection.verdict for each in results)),
             "bad_parts_called_good": sum(_is_bad(n) and each == "good" for n, each in verdicts.items()),
             "good_parts_called_defect": sum(not _is_bad(n) and each == "defect" for n, each in verdicts.items()),
             "pulses": len(pulses),
@@ -142,11 +142,11 @@ class Rig:
     def _stills(self, design: int, count: int) -> list[Pixels]:
         return [self._belt.still([drawn_cutout(design, self._rng, None, _PART_PX)], self._rng) for _ in range(count)]
 
-    def _files(self, photos: list[Pixels]) -> Mapping[Path, str]:
+    def _files(self, photos: list[Pixels]) -> list[Path]:
         paths = [self.folder / f"{index}.jpg" for index in range(len(photos))]
         for path, photo in zip(paths, photos, strict=True):
             path.write_bytes(encode_image(photo, ".jpg"))
-        return {path: path.name for path in paths}
+        return paths
 
 
 def _is_bad(number: int) -> bool:

@@ -12,10 +12,11 @@ import pwd
 import shutil
 import struct
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,17 @@ from tests.serving import eventually, free_port
 _DELAY_S, _PULSE_S = 0.25, 0.002
 _DROP_OUTS = 8
 """Of each of the three, about."""
+_SUBSCRIBER = """
+import sys
+from paho.mqtt.client import CallbackAPIVersion, Client
+client = Client(CallbackAPIVersion.VERSION2, "plant", clean_session=False)
+client.on_subscribe = lambda *_: print()
+client.on_message = lambda _, __, message: print(message.payload.decode())
+client.reconnect_delay_set(0.2, 0.2)
+client.connect("127.0.0.1", int(sys.argv[1]))
+client.subscribe("soak/results/#", qos=1)
+client.loop_forever()
+"""
 
 
 class _Scene:
@@ -74,17 +86,17 @@ class _Broker:
         self._start()
 
     def restart(self) -> None:
-        self.stop()
+        self.close()
         self._start()
         self.drop_outs += 1
 
-    def stop(self) -> None:
+    def close(self) -> None:
         self._process.terminate()
         self._process.wait()
 
     def _start(self) -> None:
         program = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin") or "mosquitto"
-        self._process = subprocess.Popen([program, "-c", "broker.conf"], cwd=self._folder)
+        self._process = subprocess.Popen([program, "-c", "broker.conf"], cwd=self._folder, stderr=subprocess.DEVNULL)
         eventually(lambda: any(each.status == "LISTEN" for each in psutil.Process(self._process.pid).net_connections()))
 
 
@@ -116,14 +128,13 @@ class _Plc(threading.Thread):
 
 @contextmanager
 def _subscribed(broker: _Broker, path: Path) -> Iterator[None]:
-    command = f"mosquitto_sub -h 127.0.0.1 -p {broker.port} -i plant -c -q 1 -t soak/results/#".split()
-    subprocess.run([*command, "-E"], check=True)
+    command = [sys.executable, "-u", "-c", _SUBSCRIBER, str(broker.port)]
     with path.open("w") as file, subprocess.Popen(command, stdout=file) as subscriber:
         try:
+            eventually(lambda: path.stat().st_size)
             yield
         finally:
             subscriber.terminate()
-            broker.stop()
 
 
 def soak(rig: Rig, count: int) -> dict[str, Any]:
@@ -133,6 +144,7 @@ def soak(rig: Rig, count: int) -> dict[str, Any]:
     may_pass, asked_at, samples = np.zeros(count, bool), np.zeros(count), {}
     plc, started = _Plc(config.modbus.port if config.modbus else 0, count), time.monotonic()
     with (
+        closing(broker),
         _subscribed(broker, received),
         source_named("scene", Camera("the camera", lambda: scene)),
         running(station, config, [recorder := Recorder(station)]) as line,
@@ -159,7 +171,7 @@ def soak(rig: Rig, count: int) -> dict[str, Any]:
         time.sleep(_DELAY_S)
         lost = {type(output).__name__: output.health().lost for output in line.outputs}
     with received.open() as file:
-        sent = {int(each["serial"]): each["verdict"] for each in map(json.loads, file)}
+        sent = {int(each["serial"]): each["verdict"] for each in map(json.loads, file.read().splitlines()[1:])}
     passes, rejects_due = np.array(rig.wiring.rises("pass")), asked_at[~may_pass] + _DELAY_S
     near = np.searchsorted(rejects_due, passes + _PULSE_S / 2) - np.searchsorted(rejects_due, passes - _PULSE_S / 2)
     return {

@@ -23,8 +23,8 @@ _NICENESS = 15
 _REPORT_EVERY_S = 0.1
 
 Kind = Literal["learn", "good", "defect"]
-Gather = Callable[[ExitStack, Progress], Mapping[Path, str]]
-"""Gives the job's photos, each with its name for people. What it puts on the stack is closed when the job ends."""
+Gather = Callable[[ExitStack, Progress], tuple[list[Path], Mapping[Path, str]]]
+"""Gives the job's photos, and every file's name for people. What it puts on the stack is closed when the job ends."""
 
 
 @dataclass(frozen=True)
@@ -108,8 +108,8 @@ class Jobs:
 
         try:
             with ExitStack() as stack:
-                names = gather(stack, progress)
-                ending = _renamed(self._run(job, list(names), options, progress), names)
+                photos, names = gather(stack, progress)
+                ending = renamed(self._run(job, photos, options, progress), names)
             if ending["state"] == "done":
                 on_done()
         except Exception as error:
@@ -177,7 +177,8 @@ def _work(
 
     try:
         if job.kind == "learn":
-            result: Any = asdict(station.learn(job.task, photos, progress=progress, **options))
+            lesson = station.learn(job.task, photos, progress=progress, **options)
+            result: Any = {key: value for key, value in asdict(lesson).items() if key != "sheet"}
         else:
             result = [each.as_dict() for each in station.correct(job.task, photos, job.kind, progress)]
         change = station.status(prove=False).last_change
@@ -186,12 +187,12 @@ def _work(
         reporter.send({"state": "failed", "error": str(error)})
 
 
-def _renamed(value: Any, names: Mapping[Path, str]) -> Any:
+def renamed(value: Any, names: Mapping[Path, str]) -> Any:
     """With the names that people know in place of the temporary files'."""
     if isinstance(value, dict):
-        return {_renamed(key, names): _renamed(each, names) for key, each in value.items()}
+        return {renamed(key, names): renamed(each, names) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [_renamed(each, names) for each in value]
+        return [renamed(each, names) for each in value]
     for path, name in names.items() if isinstance(value, str) else ():
         value = value.replace(str(path), name)
     return value

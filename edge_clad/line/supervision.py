@@ -90,7 +90,8 @@ class Supervisor:
     def faults(self) -> list[str]:
         """Why the line cannot inspect. This never waits."""
         line, status, expected = self._line, self.status, self._line.state.expected
-        faults = [source.problem for source in line.sources.values()]
+        problems = {name: source.problem for name, source in line.sources.items()}
+        faults = [each and (f"{name}: {each}" if len(problems) > 1 else each) for name, each in problems.items()]
         faults += [self._station_fault, self.broken, "the station is stopping" if line.closed.is_set() else None]
         if self.hangs:
             faults.append(f"an inspection has taken over {self.hang_s:g} s")

@@ -48,7 +48,7 @@ def test_a_missing_view_is_an_error_and_a_fault(tiny, tmp_path):
     with running(tiny, LineConfig().with_options(sources, [])) as line:
         result = line.trigger(Request("trigger")).result()
         assert [view.inspection.verdict for view in (result, *result.views)] == ["error", "good", "error"]
-        assert result.camera == "side" and not line.supervisor.health().can_inspect
+        assert result.camera == "side" and line.supervisor.faults() == ["side: /dev/no-such-camera does not open"]
 
 
 def test_an_empty_belt_is_a_reject_only_if_a_trigger_asked(toy, monkeypatch):

@@ -1,11 +1,16 @@
+import base64
 import time
 
+import numpy as np
+
+from edge_clad.imaging.files import read_image
+from edge_clad.parts.drawn_belt import Belt, drawn_cutout
 from tests.drawn import corner_mask, photos, png, save_video, unseen
 from tests.serving import eventually
 
 
-def uploads(images):
-    return [("photos", (f"../part {index}.png", png(image))) for index, image in enumerate(images)]
+def uploads(images, field="photos"):
+    return [(field, (f"../part {index}.png", png(image))) for index, image in enumerate(images)]
 
 
 def test_inspection_goes_on_during_a_learn_and_then_knows_the_product(tiny, serve):
@@ -40,6 +45,20 @@ def test_a_job_that_fails_or_is_cancelled_changes_nothing(tiny, serve, tmp_path)
     assert tiny.status() == before
     server.post("/learn?task=board&frames=12&interval_s=0")
     assert server.finished_job()["result"]["task"]["name"] == "board"
+
+
+def test_a_preview_and_a_learn_take_the_empty_scene_and_bad_parts(tiny, serve):
+    server, rng, belt = serve(), np.random.default_rng(0), Belt("green", 300, 400)
+    good, bad = ([belt.still([drawn_cutout(1, rng, flaw, 200)], rng) for _ in range(8)] for flaw in (None, "stain"))
+    files = [*uploads(good), *uploads([belt.still([], rng)], "empty")]
+    preview = server.post("/preview", files=files).json()
+    assert "found on its background" in preview["finding"]
+    assert read_image(base64.b64decode(preview["sheet"].partition(",")[2])).size
+    assert "notes.png" in server.post("/preview", files=[*files, ("empty", ("notes.png", b"text"))]).json()["error"]
+    assert "no form field 'bad'" in server.post("/learn?task=board", files=[*files, *uploads(bad, "bad")]).text
+    server.post("/learn?task=board&locate=on", files=[*files, *uploads(bad[:2], "defects")])
+    lesson = server.finished_job()["result"]
+    assert (lesson["photos_used"], lesson["task"]["confirmed_defects"], bool(lesson["task"]["located"])) == (8, 2, True)
 
 
 def test_corrections_masks_thresholds_and_rollback(tiny, serve):
