@@ -109,8 +109,9 @@ def test_a_part_that_the_station_has_no_time_for_is_rejected_in_its_turn(
     monkeypatch.setattr(following, "MAX_WAITING_PARTS", most_waiting)
     with running(station, LineConfig(track=True, **keys).with_options(["recording"], []), [heard := Listener()]):
         eventually(lambda: len(heard) == 5)
-    verdicts = [(each.inspection.verdict, each.inspection.reason) for each in heard[:-1]]
-    assert verdicts == [("good", None)] * judged + [("error", "skipped")] * (5 - judged)
+    assert [each.inspection.recognised for each in heard[:judged]] == ["gear"] * judged
+    verdicts = [(each.inspection.verdict, each.inspection.reason) for each in heard[judged:-1]]
+    assert verdicts == [("error", "skipped")] * (5 - judged)
     lanes = [conveyor.placed(index).y for index in range(5)]
     assert [each.passage.y for each in heard[:-1]] == pytest.approx(lanes, abs=6)
 

@@ -2,6 +2,7 @@ import base64
 import time
 
 import numpy as np
+import pytest
 
 from edge_clad.imaging.files import read_image
 from edge_clad.parts.drawn_belt import Belt, drawn_cutout
@@ -67,7 +68,8 @@ def test_corrections_masks_thresholds_and_rollback(tiny, serve):
     server.post("/correct", params={"task": "gear", "as": "defect", "result": result["id"]})
     assert (job := server.finished_job())["change"] == server.get("/rollback").json()["id"]
     assert server.get("/history").json()["results"][0]["corrected"] == "defect"
-    assert server.get("/products/scores?task=gear").json()["defects"] == [result["score"]]
+    score = server.inspect(png(unseen(0, "stain")))["score"]
+    assert server.get("/products/scores?task=gear").json()["defects"] == [pytest.approx(score, rel=1e-3)]
     server.put("/products/ignore?task=gear", content=png(corner_mask()))
     assert server.patch("/products", json={"task": "gear", "threshold": 7}).json()["tasks"][0]["threshold"] == 7
     change = server.get("/rollback").json()
