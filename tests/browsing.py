@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 from playwright.sync_api import expect
 
+from edge_clad.imaging.drawn import SIDE_PX
 from edge_clad.imaging.files import encode_image
 from tests.drawn import png
 
@@ -70,20 +71,20 @@ def drop(page, selector, name, data):
     page.dispatch_event(selector, "drop", {"dataTransfer": page.evaluate_handle(carry, [name, list(data)])})
 
 
-def across_the_corner(page):
-    """Where a stroke over a serial number in the top left corner starts and ends, on a square picture."""
+def on_the_canvas(page, x, y):
+    """Where a pixel of a drawn photo lies on the screen, while its mask is painted."""
     box = page.locator("dialog canvas").bounding_box()
-    side = min(box["width"], box["height"])
-    left, top = box["x"] + (box["width"] - side) / 2, box["y"] + (box["height"] - side) / 2
-    return (left + 0.02 * side, top + 0.08 * side), (left + 0.24 * side, top + 0.08 * side)
+    zoom = min(box["width"], box["height"]) / SIDE_PX
+    middle_x, middle_y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    return middle_x + (x - SIDE_PX / 2) * zoom, middle_y + (y - SIDE_PX / 2) * zoom
 
 
-def paint_the_corner(page):
-    start, end = across_the_corner(page)
-    page.get_by_label("Brush").fill("22")
-    page.mouse.move(*start)
+def paint_over(page, region):
+    y = region["y"] + region["height"] / 2
+    page.get_by_label("Brush").fill("25")
+    page.mouse.move(*on_the_canvas(page, region["x"], y))
     page.mouse.down()
-    page.mouse.move(*end, steps=3)
+    page.mouse.move(*on_the_canvas(page, region["x"] + region["width"], y), steps=3)
     page.mouse.up()
 
 

@@ -15,16 +15,16 @@ from tests.browsing import (
     PHONE,
     TABLET,
     NetworkCamera,
-    across_the_corner,
     choose_product,
     drop,
     files,
     go_to,
-    paint_the_corner,
+    on_the_canvas,
+    paint_over,
     painted_pixels,
     press,
 )
-from tests.drawn import labelled, photos, png, unseen
+from tests.drawn import photos, png, unseen
 from tests.serving import Served, eventually
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
@@ -119,6 +119,7 @@ def test_green_is_only_for_the_part_in_the_picture(line, pass_part, visit):
     pass_part(unseen(0, "stain"))
     expect(verdict).to_have_text("DEFECT")
     expect(picture).to_be_visible()
+    expect(page.locator("#view [data-verdict=defect] polygon")).to_be_visible()
 
     page.route("**/results/*/overlay?", lambda route: route.abort())
     pass_part(unseen(0))
@@ -209,24 +210,24 @@ def test_expect_is_the_lines_and_the_counts_follow(line, pass_part, visit):
 
 
 def test_a_mask_is_painted_on_its_own_product_and_undo_names_it(line, pass_part, visit):
-    serial = labelled(0, 700, "S-4711")
-    rejected = pass_part(serial)
+    stained = unseen(0, "stain")
+    rejected = pass_part(stained)
     assert rejected["verdict"] == "defect"
     pass_part(unseen(1), task="gear")
     page = visit(line)
     with page.expect_request(f"**/results/{rejected['id']}/overlay?"):
         choose_product(page, "gear")
     press(page, "Paint the mask")
-    paint_the_corner(page)
+    paint_over(page, rejected["regions"][0])
     page.get_by_label("Erase").check()
-    paint_the_corner(page)
+    paint_over(page, rejected["regions"][0])
     assert painted_pixels(page) == 0
     press(page, "Cancel")
 
     press(page, "Paint the mask")
     expect(page.get_by_label("Erase")).not_to_be_checked()
     touch = page.context.new_cdp_session(page)
-    (x, y), _ = across_the_corner(page)
+    x, y = on_the_canvas(page, 10, 40)
     palm, finger, second = {"x": x, "y": y + 300, "radiusX": 50, "id": 0}, {"x": x, "y": y, "id": 1}, {"id": 2}
     touch.send("Input.dispatchTouchEvent", {"type": "touchStart", "touchPoints": [palm]})
     assert painted_pixels(page) == 0
@@ -238,11 +239,11 @@ def test_a_mask_is_painted_on_its_own_product_and_undo_names_it(line, pass_part,
         )
     touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
     assert 0 < painted_pixels(page) <= dot
-    paint_the_corner(page)
+    paint_over(page, rejected["regions"][0])
     press(page, "Save mask")
     expect(page.locator(".mask canvas")).to_be_visible()
     assert (product(line, "gear")["has_mask"], product(line, "board")["has_mask"]) == (True, False)
-    assert line.inspect(png(serial), trial=True)["verdict"] == "good"
+    assert line.inspect(png(stained), trial=True)["verdict"] == "good"
 
     press(page, "Undo the last")
     expect(page.locator("dialog")).to_contain_text(re.compile("mask", re.IGNORECASE))
@@ -347,6 +348,7 @@ def test_the_guided_set_up_of_a_name_that_looks_like_markup_and_a_station_that_g
     expect(page.locator("#message")).to_be_in_viewport(ratio=1)
     page.fill("#name", MARKUP)
     press(page, "See what was found")
+    expect(page.locator("#finding img")).to_be_visible()
     press(page, "Learn")
     expect(page.locator("#lesson")).to_contain_text(f"Learned {MARKUP} from 6 photos", timeout=180_000)
     press(page, "Try it")

@@ -21,21 +21,19 @@ export function maskCard(task) {
   );
   const storedMask = () => get("products/ignore", { task }).catch(nullIfMissing);
   let photo = null;
-  let hasMask = false;
+  let product;
 
-  async function update(product) {
-    hasMask = product.has_mask;
-    setText(
-      about,
-      hasMask ? "The blue region is not inspected." : "There is no mask. Paint one over a serial number, for example.",
-    );
+  async function update(newest) {
+    product = newest;
     await show().catch(() => {}); // The next update asks again.
   }
 
   async function show() {
+    const mask = product.has_mask && (await storedMask());
+    setText(about, describe(product, mask));
     photo ??= await newestPicture(task);
     const image = photo && (await decoded(photo));
-    const layer = hasMask && (await maskLayer(await storedMask(), image));
+    const layer = mask && (await maskLayer(mask, image));
     fill(
       frame,
       image || layer
@@ -76,6 +74,12 @@ export function maskCard(task) {
   }
 
   return { card, update };
+}
+
+function describe({ has_mask, located }, frameMask) {
+  const none = has_mask ? "It has a mask that moves with the part, which is not shown here." : "There is no mask.";
+  const fixed = located ? " What you paint stays fixed to the frame, and does not follow the part." : "";
+  return (frameMask ? "The blue region is not inspected." : none) + fixed;
 }
 
 async function newestPicture(task) {

@@ -59,6 +59,7 @@ function entry([name, photos, isExpected, ariaPressed]) {
 function factsOf(product) {
   const missed = product.missed_defects ? `, of which ${product.missed_defects} would pass` : "";
   return facts([
+    ["Inspects", product.located ? "each part" : "the whole frame"],
     ["Learned from", count(product.photos, "photo")],
     ["Kept for replay", `${count(product.samples, "sample")}, ${size(product.replay_bytes)}`],
     ["Expected false rejects", percent(product.expected_false_rejects)],

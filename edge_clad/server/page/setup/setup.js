@@ -7,7 +7,8 @@ import { decoded, note, outlined, tag } from "../shared/picture.js";
 import { progressIn } from "../shared/progress.js";
 import { cameraNames, known, productNames, refreshProducts } from "../shared/state.js";
 import { call, get, tryPhoto } from "../shared/station.js";
-import { count, joined, reasonOf, scoreOf, sentence } from "../shared/words.js";
+import { joined, reasonOf, scoreOf, sentence } from "../shared/words.js";
+import { lessonOf } from "./lesson.js";
 import { tray } from "./tray.js";
 
 const [COLLECT, FOUND, LEARN, TRY, LIVE] = [0, 1, 2, 3, 4];
@@ -24,7 +25,7 @@ const trays = [
   tray({ field: "empty", title: "The empty scene (optional)", advice: "It helps to tell a part from its background." }),
   tray({ field: "defects", title: "Bad parts (optional)", advice: "A few are enough, and they need no marking." }),
 ];
-const [good, empty] = trays;
+const [good, empty, defects] = trays;
 let step, task;
 // The product as it was when it came to be tried. An undo or a removal, on any screen, outdates the later steps.
 let learned = null;
@@ -42,63 +43,55 @@ function formOf(kinds) {
   return form;
 }
 
-async function showFound() {
+function takeName() {
   task = $("name").value.trim();
   if (!task) throw new Error("Give the product a name first.");
-  if (!good.files().length) throw new Error("Add photos of good parts first.");
   good.stop();
+}
+
+function showFound() {
+  takeName();
+  if (!good.files().length) throw new Error("Add photos of good parts first.");
+  // A known product stays located or whole, as it was first learned. Tracking needs located parts.
+  const product = known.products?.tasks.find(({ name }) => name === task);
+  $("locate").value = product ? (product.located ? "on" : "off") : known.line?.tracking ? "on" : "auto";
+  $("locate").disabled = Boolean(product);
+  $("update-note").textContent = product
+    ? `These photos will be added to ${task}, which the station knows already.`
+    : "";
   goTo(FOUND);
+  preview();
+}
+
+function preview() {
   const holder = element("div");
   const progress = progressIn(holder);
   const onUpload = (share) => progress(share < 1 ? "Sending the photos" : "Looking for parts", share / 2);
-  const update =
-    productNames().includes(task) &&
-    element("p", {}, `These photos will be added to ${task}, which the station knows already.`);
-  fill($("finding"), holder, update);
-  call("POST", "preview", { body: formOf([good, empty]), onUpload })
+  fill($("finding"), holder);
+  call("POST", "preview", { query: { locate: $("locate").value }, body: formOf([good, empty]), onUpload })
     .then(async ({ finding, sheet }) => fill(holder, element("p.lead", {}, sentence(finding)), await decoded(sheet)))
     .catch((error) => fill(holder, element("p.refusal", {}, error.message)));
 }
 
-async function learn() {
+// The good parts are in the first of the trays that are `sent`, or else the camera takes `query.frames` of them.
+async function learn(query, sent) {
   goTo(LEARN);
   $("to-try").disabled = $("back-from-lesson").disabled = true;
   const progress = progressIn($("lesson"));
-  const request = {
-    query: { task },
-    body: formOf(trays),
-    onUpload: (share) => progress("Sending the photos", UPLOAD_SHARE * share),
-  };
+  const onUpload = (share) => progress("Sending the photos", UPLOAD_SHARE * share);
+  const onProgress = (stage, share) => progress(stage, UPLOAD_SHARE + (1 - UPLOAD_SHARE) * share);
+  const body = sent.some((each) => each.files().length) ? formOf(sent) : undefined;
   try {
-    const lesson = await runJob("learn", request, (stage, share) =>
-      progress(stage, UPLOAD_SHARE + (1 - UPLOAD_SHARE) * share),
-    );
-    fill($("lesson"), ...lessonOf(lesson, good.files().length));
-    for (const each of trays) each.clear();
+    const lesson = await runJob("learn", { query: { task, ...query }, body, onUpload }, onProgress);
+    fill($("lesson"), ...lessonOf(lesson, query.frames ?? good.files().length));
+    for (const each of sent) each.clear();
     await refreshProducts().catch(() => {});
     learned = lesson.task;
     $("to-try").disabled = false;
   } catch (error) {
-    fill($("lesson"), element("p.refusal", {}, error.message), element("p", {}, "Your photos are still here."));
+    fill($("lesson"), element("p.refusal", {}, error.message), body && element("p", {}, "Your photos are still here."));
   }
   $("back-from-lesson").disabled = false;
-}
-
-function lessonOf(
-  { task: product, photos_used, left_out, left_out_because, threshold_before, finding, sensitivity },
-  given,
-) {
-  const unused = given - photos_used - left_out.length;
-  const notes = [
-    finding,
-    sensitivity,
-    ...Object.entries(left_out_because).map(([name, reason]) => `Left out ${name}: ${reason}`),
-    unused > 0 &&
-      `Not used: ${count(unused, "photo")} that repeated another, had been learned before, or did not fit in one lesson`,
-  ];
-  const before = threshold_before === null ? "" : `, and was ${threshold_before.toFixed(2)}`;
-  const headline = `Learned ${product.name} from ${count(photos_used, "photo")}. Its threshold is ${product.threshold.toFixed(2)}${before}.`;
-  return [element("p.lead", {}, headline), ...notes.filter(Boolean).map((text) => element("p", {}, sentence(text)))];
 }
 
 export function tryProduct(name) {
@@ -152,7 +145,12 @@ fill($("trays"), ...trays.map((each) => each.box));
 acceptDrops($("setup-screen"), (files) => (step === TRY ? tryFiles(files) : step === COLLECT && act(good.add)(files)));
 for (const id of ["back-to-collect", "back-from-lesson", "back-from-try"]) $(id).onclick = () => goTo(COLLECT);
 $("to-found").onclick = act(showFound);
-$("to-learn").onclick = act(learn);
+$("locate").onchange = preview;
+$("to-learn").onclick = act(() => learn({ locate: $("locate").disabled ? "auto" : $("locate").value }, trays));
+$("passing").onsubmit = act(() => {
+  takeName();
+  return learn({ frames: $("passing-parts").valueAsNumber, track: true, camera: good.camera() }, [empty, defects]);
+});
 $("to-try").onclick = () => tryProduct(task);
 $("trial-photos").onchange = () => tryFiles(takeFiles($("trial-photos")));
 $("trial-camera").onclick = act(async () => {

@@ -130,6 +130,6 @@ export function tray({ field, title, advice, isSeries }) {
     fill(status);
   }
 
-  trays.push({ box, field, files, add, clear, stop: () => stop.click() });
+  trays.push({ box, field, files, add, clear, camera: () => cameras.value, stop: () => stop.click() });
   return trays.at(-1);
 }
