@@ -38,7 +38,11 @@ class Appearance:
 
     def place(self, blob: Blob) -> tuple[Array, float]:
         """The transform from the crop to the blob's window, and the cost of the fit."""
-        return self.template.align(blob) if self.has_pose else (self.centred_on(blob), 0.0)
+        if not self.has_pose:
+            return self.centred_on(blob), 0.0
+        near, to_window = blob.close_up()
+        to_near, cost = self.template.align(near)
+        return to_window @ to_near, cost
 
     def centred_on(self, blob: Blob) -> Array:
         return posed(blob.centre, self.template.habit or 0) @ rigid(*-np.array(self.template.centre))

@@ -191,7 +191,7 @@ class Backdrop:
         """The colour at a source pixel, and the gain of each channel against the learned light."""
         row, column = np.clip(np.array([y, x]) / (2 * self.step), 0, np.array(self.expected.shape[:2]) - 1).astype(int)
         now, then = self.expected[row, column, :3], self.learned[row, column, :3]
-        gain, telling = now / np.maximum(then, 1), then >= _DARK
+        gain, telling = (now / np.maximum(then, 1)).clip(0.5, 2), then >= _DARK
         return now, np.where(telling, gain, gain[telling].mean() if telling.any() else 1).astype(np.float32)
 
 

@@ -14,6 +14,8 @@ from edge_clad.parts.frame import Array, inside, moved, rigid, sample, zoom
 
 _ROUND = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
+# In one window. Each takes memory, and a frame full of litter is rejected as well by its largest pieces.
+_MOST_BLOBS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +52,12 @@ class Window:
         # Closing must not join a part to the frame's edge, as it would with OpenCV's own border.
         closed = cv2.morphologyEx(np.pad(raw, 2), cv2.MORPH_CLOSE, _ROUND, borderValue=(0,))[2:-2, 2:-2]
         contours, _ = cv2.findContours(closed, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-        blobs = [
-            Blob(self, cv2.drawContours(np.zeros_like(raw), [each], 0, (1,), cv2.FILLED), raw)
-            for each in contours
-            if cv2.contourArea(each) + cv2.arcLength(each, True) / 2 + 1 >= least_area
+        areas = np.array([cv2.contourArea(each) + cv2.arcLength(each, True) / 2 + 1 for each in contours])
+        return [
+            Blob(self, cv2.drawContours(np.zeros_like(raw), [contours[index]], 0, (1,), cv2.FILLED), raw)
+            for index in np.argsort(-areas)[:_MOST_BLOBS]
+            if areas[index] >= least_area
         ]
-        return sorted(blobs, key=lambda blob: -blob.area)
 
     @cached_property
     def edges(self) -> Array:
@@ -113,7 +115,7 @@ class Blob:
 
     @property
     def radius(self) -> float:
-        return float(np.hypot(*(self.contour - self.centre).T).max())
+        return float(np.hypot(*(self.contour - self.centre).T).max(initial=1))
 
     @cached_property
     def contact(self) -> Array:
@@ -132,6 +134,17 @@ class Blob:
 
     def with_mask(self, mask: Array) -> "Blob":
         return Blob(self.window, mask, self.raw)
+
+    def close_up(self) -> tuple["Blob", Array]:
+        """The blob in a window of its own, so that a crowded belt costs no more for each part, and the way back."""
+        x, y, width, height = cv2.boundingRect(self.mask)
+        left, top, window = max(0, x - 10), max(0, y - 10), self.window
+        near, to_window = (slice(top, y + height + 10), slice(left, x + width + 10)), rigid(left, top)
+        difference = Difference(*(each[near] for each in window.difference))
+        small = Window(
+            window.backdrop, window.to_source @ to_window, window.image[near], difference, window.noticed[near]
+        )
+        return Blob(small, self.mask[near], self.raw[near]), to_window
 
     def splits(self, part_area: float) -> Iterator[list["Blob"]]:
         """Ways to part the blob at its necks, the narrowest first."""

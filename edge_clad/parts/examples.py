@@ -35,7 +35,8 @@ def whole_parts(photos: Sequence[Sequence[Blob]], strict: bool) -> tuple[list[Bl
 
     def is_whole(blob: Blob) -> bool:
         top, bottom, left, right = blob.contact > 0.2 * math.sqrt(blob.area)
-        return not ((top and bottom) or (left and right)) if in_place else not blob.contact.any()
+        crosses = (top and bottom) or (left and right) or blob.contact.sum() > math.sqrt(blob.area)
+        return not (crosses if in_place else blob.contact.any())
 
     whole = [kept for blobs in photos if (kept := [blob for blob in blobs if is_whole(blob)])]
     if len(whole) < max(2, (0.6 if strict else 0.2) * len(photos)):
@@ -56,7 +57,7 @@ def are_distinct(parts: Sequence[Blob]) -> bool:
         contrast = blob.window.contrast[blob.mask > 0]
         return blob.area, blob.window.sharpness(blob.mask), float(np.quantile(contrast, 0.75))
 
-    return bool((np.median([measures(blob) for blob in parts], axis=0) > (150, 0.47, 1.4)).all())
+    return bool((np.median([measures(blob) for blob in parts], axis=0) > (150, 0.42, 1.25)).all())
 
 
 def _pixel(blob: Blob) -> float:

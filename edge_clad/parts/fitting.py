@@ -1,5 +1,6 @@
 """Deciding from good photos whether they show a part on a background, and learning to find it."""
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -138,12 +139,15 @@ def _fit(background: Background, photos: Sequence[Frame], strict: bool, knows_em
         for each in backdrops
     ]
     parts, in_place = whole_parts([blobs for blobs in joined(grouped) if blobs], strict)
+    parts = [each.close_up()[0] for each in parts[:: math.ceil(len(parts) / _MOST_PHOTOS)]]
     if strict and not knows_empty and structure(background) > (0.06 if in_place else 0.15):
         raise Doubt("the part is fixed among structured surroundings")
     if strict and not are_distinct(parts):
         raise Doubt("what stands out is too small or too faint to be a part")
 
-    appearance = fit_appearance(parts[:_MOST_PHOTOS], in_place)
+    appearance = fit_appearance(parts, in_place)
+    if appearance.usual.max() < 0.3:
+        raise Doubt("what stands out has no shape of its own")
     area, frame_area = appearance.areas[1], math.prod(background.frame_px) / step**2
     locator = Locator((background,), appearance, step, min(_DUST_OF_PART * area, _DUST_OF_FRAME * frame_area))
     # As it will be after a restart, so that learning and inspection see the same crops.
@@ -163,7 +167,17 @@ def _fit(background: Background, photos: Sequence[Frame], strict: bool, knows_em
     without = sum(bool(each) and not _has(each, "part") for each in findings)
     if without > (odd if strict and in_place else (0.4 if strict else 0.7) * len(findings)):
         raise Doubt("too few photos hold a whole part")
+    # On a plain belt even parts that bend are parts. In a busy scene, the glints of one fixed thing look much the same.
+    if strict and _likeness(findings) < (0.4 if structure(background) < 0.04 else 0.75):
+        raise Doubt("what stands out differs too much in shape from photo to photo")
     return replace(locator, dust=dust)
+
+
+def _likeness(findings: Sequence[Sequence[Found]]) -> float:
+    """The usual overlap of one part's silhouette with the next one's, as a share of what the two cover."""
+    silhouettes = [each.silhouette for found in findings for each in found if each.kind == "part"]
+    overlaps = [np.minimum(*pair).sum() / (np.maximum(*pair).sum() + 1) for pair in itertools.pairwise(silhouettes)]
+    return float(np.median(overlaps or [0]))
 
 
 def _is_stray(found: Found) -> bool:
@@ -186,7 +200,7 @@ def _rough_size(backdrops: Sequence[Backdrop], strict: bool) -> tuple[float, flo
         raise Doubt("nothing stands out from a background in most photos")
     background = backdrops[0].background
     root, side, length = np.median(sizes, axis=0) * background.step
-    finest = max(2 ** each.frame.halvings_to(_MOST_PIXELS) / each.scale for each in backdrops)
+    finest = np.median([2 ** each.frame.halvings_to(_MOST_PIXELS) / each.scale for each in backdrops])
     step = float(max(side / _TEMPLATE_SIDE, length / _TEMPLATE_LENGTH, finest))
     return step, float(root / step) ** 2
 

@@ -114,7 +114,7 @@ class Locator:
             blob, *blobs = blobs
             if blob.area <= self.dust:
                 continue
-            if blob.contact.sum() > self.appearance.contact:
+            if blob.contact.sum() > self.appearance.contact and not self._lies_inside(blob):
                 yield _Thing("cut_off", blob)
             elif blob.area > _MOST_AREA * most:
                 yield _Thing("stranger", blob)
@@ -123,6 +123,13 @@ class Locator:
             else:
                 thing, blobs = self._with_its_pieces(blob, blobs)
                 yield thing
+
+    def _lies_inside(self, blob: Blob) -> bool:
+        """Whether it is a whole part, of which only a shadow or a reflection reaches the frame's edge."""
+        least, _, most = self.appearance.areas
+        if not (self.has_pose and least < blob.area < 1.3 * most):
+            return False
+        return bool(blob.window.in_frame(self.appearance.place(blob)[0], self.usual.shape)[self.usual > 0.5].all())
 
     def _separated(self, blob: Blob) -> list[Blob]:
         """Parts that touch, if the blob can be split into whole ones and ones that the frame cuts off."""

@@ -4,6 +4,7 @@ Their median is the empty scene wherever parts come and go. A part that always l
 as an island among the smooth regions that reach the frame's edge, and is painted out. Rails cross the frame, and stay.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -14,9 +15,10 @@ from edge_clad.parts.background import GRID_PIXELS, Background, Difference, Limi
 from edge_clad.parts.frame import Array, Frame, zoom
 
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
-# Each is a quantile of the differences, and how many times that the limit is. The later ones are for belts with slats
-# or a print, whose few strong lines the earlier ones take for parts.
-_NOISE_RULES = ((0.6, 5.0), (0.85, 3.0), (0.95, 2.0), (0.985, 1.4))
+# A belt with slats or a print has a few strong lines that its usual noise says nothing of. The limits are widened in
+# these steps until the lines are gone.
+_WIDENING = 1.2
+_MOST_LIGHTNESS = 110
 _MOST_CLUTTER = 5
 
 
@@ -44,13 +46,17 @@ def guess_backgrounds(frames: Sequence[Frame], empty: Sequence[Frame]) -> Iterat
         return
     differences = [each.on_grid() for each in backdrops]
     in_view = cv2.resize(scene.seen, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST) > 0
-    choices = [noise_limits(differences, [in_view] * len(differences), *rule) for rule in _NOISE_RULES]
-    widths = [max(each.lightness, 10) + max(each.colour, 4) for each in choices]
-    tried = 0.0
-    for limits, width in zip(choices, widths, strict=True):
-        if width > 1.25 * tried and np.median([_clutter(each, limits) for each in differences]) <= _MOST_CLUTTER:
-            tried = width
-            yield replace(scene, coarse=limits, fine=limits)
+    # Parts may cover much of the belt, so the noise is taken from the quieter half of it.
+    noise = noise_limits(differences, [in_view] * len(differences), 0.6, 5.0)
+    ladder = [noise]
+    while (lightness := _WIDENING * max(ladder[-1].lightness, 12)) < _MOST_LIGHTNESS:
+        ladder.append(Limits(lightness, math.sqrt(_WIDENING) * max(ladder[-1].colour, 2)))
+    for index, limits in enumerate(ladder):
+        if np.median([_clutter(each, limits) for each in differences]) <= _MOST_CLUTTER:
+            # Limits that only just hide the lines would let one through now and then.
+            for wider in ladder[min(index + bool(index), len(ladder) - 1) :: 2][:3]:
+                yield replace(scene, coarse=wider, fine=wider)
+            return
 
 
 def _clutter(difference: Difference, limits: Limits) -> int:
