@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.measure import run_command
 from edge_clad import Station
-from edge_clad.imaging.files import Pixels, encode_image
+from edge_clad.imaging.files import encode_image
 from edge_clad.line.config import GpioConfig, LineConfig, ModbusConfig
 from edge_clad.line.jobs import Jobs
 from edge_clad.line.outputs import OutputHealth
@@ -65,7 +66,8 @@ class Rig:
         self._rng = rng = np.random.default_rng(0)
         self._pool = [drawn_cutout(0, rng, "stain" if _is_bad(index) else None, _PART_PX) for index in range(_POOL)]
         self.station = Station.open(folder / "home")
-        self.station.learn("gear", self._stills(0, 30), preset=preset, locate="on")
+        # In another process, whose memory then does not count as the line's.
+        run_command("learn", "--home", folder / "home", "--task", "gear", "--preset", preset, *self._photos(0, 30))
 
     def config(self, address: str, delay_s: float, pulse_s: float, **keys: Any) -> LineConfig:
         timing = {"chip": str(self.wiring.folder), "delay_ms": 1000 * delay_s, "pulse_ms": 1000 * pulse_s}
@@ -89,7 +91,7 @@ class Rig:
                 requests.append(request)
 
             line.on_request.append(note)
-            photos = self._files(self._stills(1, 30)) if while_learning else []
+            photos = self._photos(1, 30) if while_learning else []
             started_at, cpu_s, learning_s = device.run_at(speed_px_s), time.process_time(), 0.0
             while time.monotonic() < started_at + (middles[-1, 0] + self._belt.width) / speed_px_s + 2 * _DELAY_S:
                 if while_learning and not (jobs.latest and jobs.latest.state == "running"):
@@ -139,13 +141,11 @@ class Rig:
             "pulse_error_from_the_true_position_ms": errors_ms(truth),
         }
 
-    def _stills(self, design: int, count: int) -> list[Pixels]:
-        return [self._belt.still([drawn_cutout(design, self._rng, None, _PART_PX)], self._rng) for _ in range(count)]
-
-    def _files(self, photos: list[Pixels]) -> list[Path]:
-        paths = [self.folder / f"{index}.jpg" for index in range(len(photos))]
-        for path, photo in zip(paths, photos, strict=True):
-            path.write_bytes(encode_image(photo, ".jpg"))
+    def _photos(self, design: int, count: int) -> list[Path]:
+        paths = [self.folder / f"{design}-{index}.bmp" for index in range(count)]
+        for path in paths:
+            photo = self._belt.still([drawn_cutout(design, self._rng, None, _PART_PX)], self._rng)
+            path.write_bytes(encode_image(photo, ".bmp"))
         return paths
 
 

@@ -185,6 +185,7 @@ def soak(rig: Rig, count: int) -> dict[str, Any]:
             "modbus": int(((plc.verdicts == 1) & ~may_pass).sum()),
             "mqtt": sum(verdict == "good" and not may_pass[number] for number, verdict in sent.items()),
         },
+        # A result that is dropped between its reading and its acknowledgement counts as both.
         "plc": {"read": int(np.count_nonzero(plc.verdicts)), "told_lost": plc.told_lost},
         "mqtt": {"received": len(sent), "told_lost": lost["Mqtt"]},
         "history_lost": recorder.health().lost,

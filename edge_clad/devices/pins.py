@@ -128,7 +128,7 @@ class Ejector:
 
 
 def _drive(pins: Pins, ejector: Ejector, station: Connection) -> None:
-    keys, shown, late = itertools.count(-1, -1), {}, 0
+    keys, shown, late = itertools.count(-1, -1), dict[str, bool](), 0
     watched: list[Any] = [station, pins]
 
     def tell(*message: object) -> None:

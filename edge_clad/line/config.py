@@ -88,8 +88,10 @@ class LineConfig(Frozen):
             raise EdgeCladError("give --track or --every, not both")
         if (self.track or self.every_s is not None) and not self.cameras:
             raise EdgeCladError(f"{'--track' if self.track else '--every'} needs a --source")
-        for table in filter(None, (self.modbus, self.gpio)):
-            table.check()
+        if self.modbus:
+            self.modbus.check()
+        if self.gpio:
+            self.gpio.check()
 
     @property
     def max_wait_s(self) -> float:
@@ -124,8 +126,9 @@ class LineConfig(Frozen):
             if camera in chosen:
                 raise EdgeCladError("--task is given twice: for several cameras, write each as --task CAMERA=NAME")
             chosen[camera] = task
-        for name in cameras if None in chosen else chosen.keys() & cameras.keys():
-            cameras[name] = cameras[name].changed({"task": chosen.get(name)})
+        for name in cameras:
+            if None in chosen or name in chosen:
+                cameras[name] = cameras[name].changed({"task": chosen.get(name)})
         options |= {"task": chosen.get(None), "cameras": cameras}
         return self.changed({key: value for key, value in options.items() if value is not None})
 

@@ -93,7 +93,7 @@ def product_routes(line: Line, jobs: Jobs) -> APIRouter:
     def last_change() -> Undo | None:
         """What would be undone."""
         change = station.status(prove=False).last_change
-        return change and Undo(change.id, change.summary)
+        return Undo(change.id, change.summary) if change else None
 
     @router.post("/rollback", dependencies=idle)
     def rollback(id: Annotated[str | None, Query(description="Undo no other change.")] = None) -> dict[str, Any]:

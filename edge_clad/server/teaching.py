@@ -65,7 +65,7 @@ def teaching_routes(line: Line, jobs: Jobs, recorder: Recorder) -> APIRouter:
             raise HTTPException(400, "give either files named `photos`, or `frames`, which `track` needs")
         jobs.require_idle()
         source, uploads = line.camera(camera) if frames else None, _Uploads()
-        good, options = uploads.add(photos), {"empty": uploads.add(empty), "defects": uploads.add(defects)}
+        good, bare, bad = map(uploads.add, (photos, empty, defects))
 
         def gather(stack: ExitStack, progress: Progress) -> tuple[list[Path], Mapping[Path, str]]:
             stack.enter_context(uploads.folder)
@@ -76,7 +76,7 @@ def teaching_routes(line: Line, jobs: Jobs, recorder: Recorder) -> APIRouter:
             return taken, uploads.names | {path: path.stem for path in taken}
 
         locate = "on" if track and locate == "auto" else locate
-        return jobs.start("learn", task, gather, locate=locate, preset=preset, tiles=tiles, **options)
+        return jobs.start("learn", task, gather, locate=locate, preset=preset, tiles=tiles, empty=bare, defects=bad)
 
     @router.post("/preview")
     def preview(photos: Photos = None, empty: Photos = None, locate: Locate = "auto") -> Preview:

@@ -65,8 +65,8 @@ class Modbus:
         holding, inputs = (
             [SimData(0, count=count, datatype=DataType.REGISTERS)] for count in (HOLDING_REGISTERS, INPUT_REGISTERS)
         )
-        blocks = [SimData(0, values=[False] * COILS, datatype=DataType.BITS)], [], holding, inputs
-        self._server = _Server(SimDevice(_UNIT, blocks, action=self._access), self._config)
+        coils = [SimData(0, values=[False] * COILS, datatype=DataType.BITS)]
+        self._server = _Server(SimDevice(_UNIT, (coils, [], holding, inputs), action=self._access), self._config)
         await self._server.serve_forever(background=True)
 
     async def _shut_down(self) -> None:
