@@ -89,7 +89,7 @@ class Settings(Frozen):
     directions: Annotated[int, Field(ge=8, le=384)] = 96
     exemplars: Annotated[int, Field(ge=16, le=16384)] = 2048
     width: Annotated[int, Field(ge=8, le=1024)] = 96
-    drawn_defects: PositiveInt = 64
+    drawn_defects: PositiveInt = 48
     outliner_steps: PositiveInt = 160
 
     pix2pix_width: Annotated[int, Field(ge=2, le=128)] = 16

@@ -14,6 +14,11 @@ from edge_clad.storage.manifest import Product
 # three photos it is nearly all there is to go by. With thirty it hardly matters.
 _PRIOR_SPREAD = 0.1
 _PRIOR_PHOTOS = 5
+_CROSS_FITTED_SPREAD = 0.07
+
+# The highest two or three scores, or 3% of many, count as no more than this many spreads above the median.
+_MOST_ODD = 2.5
+_ODD_SPREADS = 2.0
 
 # A confirmed defect pulls the threshold to just under its score, unless that would stop the line.
 _DEFECT_MARGIN = 0.97
@@ -23,14 +28,14 @@ _MOST_FALSE_REJECTS = 0.1
 def threshold_of(product: Product) -> float:
     if product.fixed_threshold is not None:
         return product.fixed_threshold
-    return catching(product, predicted_quantile(product.good_scores.values(), 1 - product.false_rejects))
+    return catching(product, quantile_of(product, 1 - product.false_rejects))
 
 
 def catching(product: Product, threshold: float) -> float:
     """The threshold, lowered as far as the product's confirmed defects need and its good parts allow."""
     if not product.defect_scores:
         return threshold
-    lowest = min(threshold, predicted_quantile(product.good_scores.values(), 1 - _MOST_FALSE_REJECTS))
+    lowest = min(threshold, quantile_of(product, 1 - _MOST_FALSE_REJECTS))
     needed = (_DEFECT_MARGIN * score for score in product.defect_scores.values() if score > lowest)
     return max(lowest, min([threshold, *needed]))
 
@@ -67,9 +72,14 @@ def predicted_quantile(scores: Collection[float], level: float) -> float:
     return _quantiles(scores)(level)
 
 
+def quantile_of(product: Product, level: float) -> float:
+    """The same from a product's good scores, of which a few odd ones cannot raise it far."""
+    return _quantiles_of(product)(level)
+
+
 def expected_false_rejects(product: Product) -> float:
     """The share of good parts that the threshold is predicted to reject."""
-    quantile, threshold = _quantiles(product.good_scores.values()), threshold_of(product)
+    quantile, threshold = _quantiles_of(product), threshold_of(product)
     low, high = 1e-7, 1 - 1e-7
     for _ in range(30):
         rate = (low + high) / 2
@@ -77,14 +87,23 @@ def expected_false_rejects(product: Product) -> float:
     return round(high, 6)
 
 
-def _quantiles(scores: Collection[float]) -> Callable[[float], float]:
+def _quantiles_of(product: Product) -> Callable[[float], float]:
+    scores = np.array(list(product.good_scores.values()))
+    if not product.is_cross_fitted:  # Its scores are too few to tell which are odd.
+        return _quantiles(scores.tolist())
+    low, median, high, top = np.quantile(scores, (0.25, 0.5, 0.75, max(0.75, min(0.97, 1 - _MOST_ODD / len(scores)))))
+    ceiling = median + _ODD_SPREADS * max((high - low) / 1.35, _CROSS_FITTED_SPREAD * median)
+    return _quantiles(np.minimum(scores, max(ceiling, top)).tolist(), _CROSS_FITTED_SPREAD)
+
+
+def _quantiles(scores: Collection[float], prior_spread: float = _PRIOR_SPREAD) -> Callable[[float], float]:
     """A score is the peak of a map, so its tail is taken to be Gumbel's, widened where photos are few.
 
     The highest of n scores would not do: it rejects one good part in n + 1, whatever was wanted.
     """
     count, mean = len(scores), fmean(scores)
     freedom = count - 1 + _PRIOR_PHOTOS
-    variance = (pvariance(scores) * count + _PRIOR_SPREAD**2 * _PRIOR_PHOTOS) / freedom
+    variance = (pvariance(scores) * count + prior_spread**2 * _PRIOR_PHOTOS) / freedom
 
     def quantile(level: float) -> float:
         gumbel = -(math.log(-math.log(level)) + np.euler_gamma) * math.sqrt(6) / math.pi

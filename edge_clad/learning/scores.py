@@ -22,7 +22,7 @@ _MAX_GOOD_SCORES = 256
 _MOST_TILED_PHOTOS = 32
 
 # An outline alone rejects a part only so many spreads from the good ones, and further if they vary more.
-_LEAST_SHAPE_LIMIT = 4.5
+_LEAST_SHAPE_LIMIT = 5.0
 _SHAPE_FOLDS = 5
 # A picture is too blurred if it is less sharp than a good one that has been blurred by this much.
 _TOLERATED_BLUR_PX = 1.8
@@ -59,7 +59,12 @@ def add_batch(draft: Draft, trained: Trained, workers: Workers) -> None:
             (score, photo.fingerprint)
         )
     scores = product.good_scores | {key: score for score, key in map(median_high, parts.values())}
-    draft.change_product(task, typical_score=typical, good_scores=dict(list(scores.items())[-_MAX_GOOD_SCORES:]))
+    draft.change_product(
+        task,
+        typical_score=typical,
+        is_cross_fitted=bool(trained.held_out),
+        good_scores=dict(list(scores.items())[-_MAX_GOOD_SCORES:]),
+    )
 
 
 def _score(draft: Draft, scorer: Scorer, photo: Photo) -> float:

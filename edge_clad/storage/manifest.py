@@ -83,6 +83,8 @@ class Product(Frozen):
     """The network's score for a typical good part. Scores are divided by it, so thresholds outlive updates."""
     good_scores: dict[str, float] = Field(default_factory=dict)
     """One for each good part, by fingerprint, from models that had not seen it."""
+    is_cross_fitted: bool = False
+    """Whether every part gave such a score. If not, only a few that were set aside did."""
     false_rejects: float = DEFAULT_FALSE_REJECTS
     fixed_threshold: float | None = None
     defect_scores: dict[str, float] = Field(default_factory=dict)

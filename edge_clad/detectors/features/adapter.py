@@ -35,14 +35,15 @@ _MOST_CAST, _MOST_GAIN = 0.09, 0.3
 _DARK_LEVELS = 20
 
 _LAYOUT_DIRECTIONS = 48
-_LAYOUT_COLOUR_WEIGHT = 60.0
+_LAYOUT_COLOUR_WEIGHT = 30.0
 
 EXEMPLAR_TABLES = ("keys", "exemplars", "exemplar_colours", "exemplar_variability")
 TABLES = (*EXEMPLAR_TABLES, "templates", "layout_solver", "defects", "defect_floors", "excuses")
 """The adapter's tensors that have as many rows as the product needs."""
 FITTED = (
     *TABLES,
-    *("mean", "directions", "spread", "whitening", "usual", "layout_mean", "layout_whitening", "layout_scale", "gains"),
+    *("mean", "directions", "spread", "whitening", "usual", "layout_mean", "layout_whitening", "layout_scale"),
+    *("gains", "offsets", "knee"),
 )
 """Those that are worked out, not trained."""
 
@@ -85,7 +86,10 @@ class Adapter(nn.Module):
     layout_whitening: Tensor
     layout_scale: Tensor
     gains: Tensor
-    """They bring colour and layout to the scale of the surface."""
+    """With `offsets`, they bring colour and layout to the scale of the surface."""
+    offsets: Tensor
+    knee: Tensor
+    """Past this, colour and layout rise slowly: they are coarse, and must not blur the outline of a defect."""
     defects: Tensor
     """With `defect_floors` and `excuses`: see `corrections`."""
     defect_floors: Tensor
@@ -99,7 +103,9 @@ class Adapter(nn.Module):
         for name in FITTED:
             self.register_buffer(name, torch.zeros(1))
         self.directions, self.whitening = torch.zeros(channels, count), torch.eye(channels)
-        self.layout_whitening, self.gains = torch.eye(layout_channels), torch.ones(2)
+        self.layout_whitening = torch.eye(layout_channels)
+        # Until there are enough photos to measure them on, colour and layout count for nothing.
+        self.gains, self.offsets = torch.zeros(2), torch.zeros(2)
         self.layout_scale = torch.ones(1, self.layout_cells, self.layout_cells, 1)
         self.forget_corrections()
 

@@ -18,7 +18,7 @@ from edge_clad.settings import PATCH_PX
 if TYPE_CHECKING:
     from edge_clad.training.run import Run
 
-TOP_SHARE = 0.004
+TOP_SHARE = 0.006
 
 # The encoder skips the background, and a part's view is no larger than lets it skip the rest of a frame's cost.
 _PART_COST = 0.7

@@ -16,14 +16,15 @@ from edge_clad.training.export import export_graph, require_parity
 # The outliner only refines the map, within these logits. It knows small, drawn defects alone, so it
 # must be able neither to argue a large defect away nor to make much of a grain of dust.
 _LOGITS = (-7.5, 0.0)
-_OUTLINE_WEIGHT = 0.08
+_OUTLINE_WEIGHT = 0.03
 
 # A missing or misplaced part is mildly wrong over a wide area, so a patch's surroundings count too.
 # Each neighbour's say is capped, or a strong defect would spill over its own outline.
 _SURROUND_SHARE = 1 / 8
 _SURROUND_CAP = 0.6
-_SURROUND_WEIGHT = 1.0
-_SMOOTHING_PATCHES = 0.5
+_SURROUND_WEIGHT = 0.4
+_SMOOTHING_PATCHES = 0.6
+_SLOPE_PAST_KNEE = 0.15
 
 
 class Inspecting(nn.Module):
@@ -47,10 +48,9 @@ class Inspecting(nn.Module):
 
         surround = blur((surface - self.adapter.usual).clamp(0, _SURROUND_CAP), self._surround_patches)
         surface = blur(surface + known_defect, _SMOOTHING_PATCHES) + _SURROUND_WEIGHT * surround
-        surface, others = (
-            F.interpolate(each, scale_factor=MAP_CELLS, mode="bilinear")
-            for each in (surface, torch.cat([colour, layout], 1))
-        )
+        others = torch.cat([colour, layout], 1) + self.adapter.offsets.view(1, 2, 1, 1)
+        others = others - (1 - _SLOPE_PAST_KNEE) * (others - self.adapter.knee).clamp(min=0)
+        surface, others = (F.interpolate(each, scale_factor=MAP_CELLS, mode="bilinear") for each in (surface, others))
         surface = blur(surface + _OUTLINE_WEIGHT * (outline.clamp(*_LOGITS) - _LOGITS[0]), 0.55)
         evidence = torch.cat([surface, others], 1)[0]
         return evidence.amax(0), evidence, torch.cat(list(residuals), -1)[0]

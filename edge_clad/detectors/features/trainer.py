@@ -10,16 +10,15 @@ import torch
 from torch import Tensor
 
 from edge_clad.detectors.features.adapter import FITTED, Adapter
-from edge_clad.detectors.features.detector import TOP_SHARE
 from edge_clad.detectors.features.fitting import CrossFit, View, fit_directions
 from edge_clad.detectors.features.inpainting import Example, train_inpainter
 from edge_clad.detectors.features.inspecting import Inspecting, export_network
 from edge_clad.detectors.features.networks import MAP_CELLS, Inpainter, length
 from edge_clad.detectors.features.outlining import Drawn, train_outliner
+from edge_clad.detectors.features.weighing import weigh_evidence
 from edge_clad.detectors.interface import ADAPTER_PREFIX, Curriculum, Taught
 from edge_clad.imaging.damage import Rng, damage, varied
 from edge_clad.imaging.files import Pixels
-from edge_clad.imaging.regions import map_score
 from edge_clad.imaging.views import resize
 from edge_clad.runtime.graphs import Encoder, Floats, load_adapter
 from edge_clad.training.export import load_weights, save_weights
@@ -30,18 +29,7 @@ _LEAST_VIEWS = {"aligned": 40, "turning": 80, "frame": 48, "tile": 40}
 _LEAST_COPIES = 12
 _COPIES_PER_CORRECTION = 6
 
-# A part is odd if it scores so many spreads above the batch's median. A fifth of a batch may be.
-_ODD_SPREADS = 4.0
-_LEAST_SPREAD = 0.07
-_MOST_ODD = 0.2
 _LEAST_PARTS = 5
-
-# Colour and layout reach the surface's usual threshold only so many spreads above their own median, and no
-# sooner than at these levels: the surface is the keener witness, and they must not spend its false rejects.
-_USUAL_THRESHOLD = 1.3
-_EVIDENCE_SPREADS = 4.0
-_LEAST_COLOUR = 0.14
-_LEAST_LAYOUT_RISE = 1.4
 
 
 class FeatureTrainer:
@@ -69,11 +57,9 @@ class FeatureTrainer:
         self._train_inpainter(fit, math.ceil(effort * run.settings.steps))
         fit.fit_scales(self._inpainter)
         if parts >= _LEAST_PARTS:
-            peaks = dict(zip(fit.judged, run.each("Scoring", partial(self._peaks, fit), fit.judged), strict=True))
-            if odd := _odd({views[at].group: peaks[at] for at in reversed(peaks) if at < len(curriculum.views)}):
-                fit.leave_out(odd)
-                fit.fit_scales(self._inpainter)
-            _fit_gains(fit, np.array([peaks[at] for at in fit.judged]), is_new=share == 1)
+            # Shifted copies count for whole frames, whose layout moves with every shift of the scene.
+            judged = [at for at in fit.judged if at < len(curriculum.views) or curriculum.freedom == "frame"]
+            weigh_evidence(fit, self._inpainter, judged, len(curriculum.views), run)
 
         draw = partial(self._draw_defects, fit, [pictures[at] for at in fit.judged])
         drawn = run.each("Drawing defects", draw, run.generators(math.ceil(effort * run.settings.drawn_defects)))
@@ -132,14 +118,6 @@ class FeatureTrainer:
         train_inpainter(self._inpainter, self._adapters, curriculum, own, replay, steps, run)
 
     @torch.no_grad()
-    def _peaks(self, fit: CrossFit, at: int) -> list[float]:
-        """The view's score by surface, colour and layout, as if their gains were 1."""
-        features, colours, watched, group = fit.views[at]
-        _, evidence, _ = self._inspecting(adapter := fit.adapter_for(group))(features.float(), colours, watched)
-        gains = (1.0, *adapter.gains.tolist())
-        return [map_score(each.numpy(), TOP_SHARE) / gain for each, gain in zip(evidence, gains, strict=True)]
-
-    @torch.no_grad()
     def _draw_defects(self, fit: CrossFit, pictures: Sequence[tuple[Pixels, int | None]], rng: Rng) -> Drawn:
         (picture, group), (donor, _) = (pictures[index] for index in rng.integers(len(pictures), size=2))
         damaged, marks = damage(picture, donor, rng)
@@ -174,25 +152,3 @@ def _packed(adapter: Adapter) -> bytes:
     return safetensors.torch.save(
         {ADAPTER_PREFIX + name: small(name, each) for name, each in adapter.state_dict().items()}
     )
-
-
-def _odd(peaks: Mapping[int | None, Sequence[float]]) -> set[int]:
-    """The groups whose surface or layout stands far above the rest."""
-    logs = np.log(np.array(list(peaks.values()))[:, ::2] + 1e-6)
-    above = logs - np.median(logs, axis=0)
-    spreads = np.maximum(1.4826 * np.median(np.abs(above), axis=0), _LEAST_SPREAD) * (1, 2)
-    ranked = sorted(zip((above / spreads).max(axis=1).tolist(), range(len(peaks)), peaks, strict=True), reverse=True)
-    most = min(int(_MOST_ODD * len(peaks)), len(peaks) - _LEAST_PARTS)
-    return {group for excess, _, group in ranked[:most] if excess > _ODD_SPREADS and group is not None}
-
-
-def _fit_gains(fit: CrossFit, peaks: Floats, is_new: bool) -> None:
-    """`peaks` has a row for each view. An update may only lower a gain, so that the earlier batches still pass."""
-    (surface, colour, layout), spreads = np.median(peaks, axis=0), peaks.std(axis=0)
-    limits = np.maximum(
-        (colour, layout) + _EVIDENCE_SPREADS * spreads[1:], (_LEAST_COLOUR, _LEAST_LAYOUT_RISE * layout + 1e-3)
-    )
-    gains = torch.tensor(_USUAL_THRESHOLD * surface / limits, dtype=torch.float32)
-    gains = gains if is_new else gains.minimum(fit.adapter.gains)
-    for adapter in (fit.adapter, *fit.folds()):
-        adapter.gains = gains
