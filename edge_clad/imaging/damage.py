@@ -34,7 +34,8 @@ def varied(view: Pixels, freedom: Freedom, rng: Rng) -> Pixels:
     degrees = {"turning": 180, "frame": 2 * int(rng.integers(2))}.get(freedom, 0) * rng.uniform(-1, 1)
     move = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), float(degrees), 1)
     move[:, 2] = move[:, 2] + rng.integers(-reach_px, reach_px + 1, 2)
-    view = cv2.warpAffine(view, move, (width, height), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT_101)
+    border = (cv2.BORDER_REFLECT_101, cv2.BORDER_REPLICATE)[rng.integers(2)]
+    view = cv2.warpAffine(view, move, (width, height), flags=cv2.INTER_CUBIC, borderMode=border)
     light = np.exp(rng.integers(2) * (rng.uniform(-0.22, 0.2) + rng.uniform(-0.06, 0.06, 3)))
     return cv2.transform(view, np.diag(light))
 

@@ -15,8 +15,10 @@ from edge_clad.parts import Found, Frame, Locator
 from edge_clad.parts.frame import Array, sample, zoom
 from edge_clad.storage.manifest import Placement, Product, ReadBlob
 
-# So much around a part stays in its picture, as a share of its side: an outline is never exact.
-_MARGIN = 0.03
+# Around a part, as shares of its side. An outline is never exact, so the nearest ring stays as it is. The next
+# keeps its shadows and loses its dust. Beyond that is nothing but the background's colour.
+_KEPT, _SMOOTHED = 0.012, 0.04
+_REACH = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,8 +91,11 @@ class Framing:
         """The part and the place where it ought to be, on a plain background: no belt or dust reaches the detector."""
         crop, place = found.cut(frame, height, width), found.silhouette > 0.5
         place |= self.locator.usual > 0.5 if self.locator else False
-        shown = cv2.resize(cv2.GaussianBlur(_widened(place), (3, 3), 0), (width, height))
-        return cv2.blendLinear(crop, cv2.add(np.zeros_like(crop), tuple(found.background.tolist())), shown, 1 - shown)
+        size = max(1, width // 3), max(1, height // 3)
+        around = cv2.medianBlur(cv2.resize(crop, size, interpolation=cv2.INTER_AREA), 5)
+        plain = cv2.add(np.zeros_like(around), tuple(found.background.tolist()))
+        around = _blended(around, plain, _widened(place, _SMOOTHED))
+        return _blended(crop, cv2.resize(around, (width, height)), _widened(place, _KEPT))
 
     def _is_watched(self, found: Found, frame: Frame) -> bool:
         mask = np.asarray(self.frame_mask)
@@ -102,7 +107,7 @@ class Framing:
 
 def reach_of(locator: Locator) -> Watched:
     """Over the crop: 1 wherever a good part has been, and a little further."""
-    return _widened(locator.usual > 0.02)
+    return _widened(locator.usual > 0.02, _REACH)
 
 
 def placement_of(found: Found | None, frame: Frame) -> Placement | None:
@@ -121,6 +126,11 @@ def _from_unit(shape: tuple[int, ...]) -> Array:
     return zoom(shape[1], shape[0])
 
 
-def _widened(place: Array) -> Watched:
-    side = 2 * round(_MARGIN * math.sqrt(place.size)) + 1
+def _blended(inside: Pixels, outside: Pixels, place: Watched) -> Pixels:
+    share = cv2.resize(cv2.GaussianBlur(place, (3, 3), 0), inside.shape[1::-1])
+    return cv2.blendLinear(inside, outside, share, 1 - share)
+
+
+def _widened(place: Array, share: float) -> Watched:
+    side = 2 * round(share * math.sqrt(place.size)) + 1
     return cv2.dilate(place.astype(np.float32), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)))

@@ -11,7 +11,7 @@ _CELLS = 10
 # Two photos are of one part if they are this much nearer each other than most pairs are, and near in any case.
 # Without the second limit, each of several variants would count as one part.
 _SHARE_OF_USUAL = 0.62
-_MOST_DISTANCE = 0.25
+_MOST_DISTANCE = 0.36
 
 
 def group_photos(features: Sequence[Floats]) -> list[int]:
