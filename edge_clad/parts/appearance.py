@@ -193,12 +193,19 @@ def _crop(covered: Array, lying: float | None) -> tuple[Array, tuple[int, int]]:
     areas = np.array([np.prod(high - low + 1) for low, high in boxes])
     chosen = int(np.argmax(areas <= 1.15 * areas.min()))
     low, high = boxes[chosen]
-    size = np.ceil(high - low + 1 + 2 * _MARGIN * (high - low).mean()).astype(int)
+    room = _room_to_vary(np.sqrt(covered.sum(axis=(1, 2))))
+    size = np.ceil(high - low + 1 + 2 * _MARGIN * (high - low).mean() + room * (high - low)).astype(int)
     return rigid(0, 0, tilts[chosen]) @ rigid(*(low + high - size + 1) / 2), (int(size[1]), int(size[0]))
+
+
+def _room_to_vary(sizes: Sequence[float] | Array) -> float:
+    """As a share of the size. Where parts vary, as nuts do, a later one will be larger than any of these."""
+    spread = 1.5 * float(np.median(np.abs(np.divide(sizes, np.median(sizes)) - 1)))
+    return min(0.15, max(0.0, (1 + 8 / len(sizes)) * (spread - 0.015)) * 1.5)
 
 
 def _round_crop(covered: Array) -> tuple[Array, tuple[int, int]]:
     middle = covered.shape[1] // 2
     radii = [np.hypot(*(np.argwhere(each) - middle).T).max() for each in covered]
-    half = math.ceil(np.quantile(radii, 0.95) * (1 + 1.5 * _MARGIN))
+    half = math.ceil(np.quantile(radii, 0.95) * (1 + 1.5 * _MARGIN + _room_to_vary(radii)))
     return rigid(middle - half, middle - half), (2 * half + 1, 2 * half + 1)

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import cv2
@@ -66,31 +67,40 @@ def update_locator(locator: Locator, frames: Iterable[Pixels], empty: Iterable[P
     """For a later batch, in new light or on a new belt. Crops stay as they were, and the old scenes are still known."""
     photos, bare = _sample(frames, _MOST_PHOTOS), _sample(empty, 9)
 
-    def success(candidate: Locator) -> float:
+    def rates(candidate: Locator) -> tuple[float, float]:
+        """The shares of the photos with a part, and with a part and nothing strange."""
         findings = [candidate.find(photo) for photo in photos]
-        return float(np.mean([_has(each, "part") and not _has(each, "stranger") for each in findings]))
+        with_part = [each for each in findings if _has(each, "part")]
+        return len(with_part) / len(photos), sum(not _has(each, "stranger") for each in with_part) / len(photos)
 
-    best, best_success = locator, success(locator)
-    try:
-        for background in _backgrounds(photos, bare) if best_success < 0.95 else ():
-            first = locator.backgrounds[0]
-            background = replace(background, scale=first.resolution_of(_of_usual_shape(photos)[0]))
-            backdrops = [each for photo in photos if (each := background.behind(photo))]
-            background = _with_fine_limits(background, backdrops, locator.step, locator.appearance.areas[1])
-            others = locator.backgrounds[1:][2 - _MOST_BACKGROUNDS :]
-            candidate = replace(locator, backgrounds=(first, *others, background))
-            if (rate := success(candidate)) > best_success:
-                best, best_success = candidate, rate
-            if best_success >= 0.9:
+    if not photos:
+        return locator
+    best, (found, clean) = locator, rates(locator)
+    # From a few photos, a stray thing that they share would be learned as part of the scene.
+    if found < 0.9 or (clean < 0.9 and (len(photos) >= 5 or bare)):
+        for candidate in _with_new_backgrounds(locator, photos, bare):
+            if sum(new := rates(candidate)) > found + clean + 0.1:
+                best, (found, clean) = candidate, new
+            if clean >= 0.9:
                 break
-    except Doubt:
-        pass
-    if best_success < 0.5:
+    if found < 0.5:
         raise EdgeCladError(
-            "cannot find this product's part in most of the new photos. It must be as large in them as it was before. "
-            "Add photos of the empty scene with --empty, or learn them as a new product"
+            "cannot find this product's part, whole and as large as it was, in most of the new photos. "
+            "If the scene has changed, add photos of it with no part with --empty. Otherwise learn a new product"
         )
-    return Locator.from_bytes(best.to_bytes())
+    return best
+
+
+def _with_new_backgrounds(locator: Locator, photos: Sequence[Frame], empty: Sequence[Frame]) -> Iterator[Locator]:
+    """The first scene is always kept, as it sets the scale. When there are too many, the oldest of the rest goes."""
+    first, *others = locator.backgrounds
+    with suppress(Doubt):
+        for guess in _backgrounds(photos, empty):
+            background = replace(guess, scale=first.resolution_of(_of_usual_shape(photos)[0]))
+            if backdrops := [each for photo in photos if (each := background.behind(photo))]:
+                background = _with_fine_limits(background, backdrops, locator.step, locator.appearance.areas[1])
+                candidate = replace(locator, backgrounds=(first, *others[2 - _MOST_BACKGROUNDS :], background))
+                yield Locator.from_bytes(candidate.to_bytes())
 
 
 def _sample(images: Iterable[Pixels], most: int) -> list[Frame]:

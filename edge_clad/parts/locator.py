@@ -31,10 +31,6 @@ class _Thing(NamedTuple):
     """From the crop, if it was aligned."""
 
 
-def _no_part(blob: Blob) -> _Thing:
-    return _Thing("cut_off" if blob.contact.any() else "stranger", blob)
-
-
 @dataclass(frozen=True, eq=False)
 class Locator:
     """Made by `fit_locator`. It never changes, so threads may share it."""
@@ -89,7 +85,8 @@ class Locator:
 
     def find_on(self, backdrop: Backdrop) -> list[Found]:
         step = self.step * backdrop.scale
-        places = windows(backdrop, step, 0.5 * self.dust * step**2, self._margin * step)
+        margin = max(MARGIN * math.sqrt(self.appearance.areas[1]), 0.6 * self._faint_length)
+        places = windows(backdrop, step, 0.5 * self.dust * step**2, margin * step)
         things = (thing for window in places for thing in self._things_in(window))
         blemish = backdrop.background.blemish
 
@@ -108,7 +105,7 @@ class Locator:
                 background.fine._replace(shadow=background.coarse.shadow, glow=1.0), 3 * self.dust
             ):
                 if window.sharpness(blob.mask) > 0.6 or blob.area > least:
-                    yield _no_part(blob)
+                    yield self._no_part(blob)
         blobs = [piece for blob in blobs for piece in self._separated(blob)]
         while blobs:
             blob, *blobs = blobs
@@ -119,7 +116,7 @@ class Locator:
             elif blob.area > _MOST_AREA * most:
                 yield _Thing("stranger", blob)
             elif blob.area + sum(each.area for each in blobs) < _LEAST_AREA * least:
-                yield _no_part(blob)
+                yield self._no_part(blob)
             else:
                 thing, blobs = self._with_its_pieces(blob, blobs)
                 yield thing
@@ -162,13 +159,19 @@ class Locator:
                 to_window = self.appearance.place(blob)[0] if added > 0.03 * blob.area else to_window
         if self._share_outside(blob, to_window) > (0.06 if self.appearance.contact else 0.02):
             return _Thing("cut_off", blob), others
-        return _Thing("part" if blob.area >= _LEAST_AREA * least else "stranger", blob, to_window), others
+        return _Thing("part", blob, to_window) if blob.area >= _LEAST_AREA * least else self._no_part(blob), others
 
     @cached_property
-    def _margin(self) -> float:
-        """Wide enough to take in what shows of the part's faint reaches."""
+    def _faint_length(self) -> float:
+        """How far the part goes on beyond what is usually outlined of it."""
         away = cv2.distanceTransform((self.appearance.template.mean[..., 0] < 0.3).view(np.uint8), cv2.DIST_L2, 3)
-        return max(MARGIN * math.sqrt(self.appearance.areas[1]), 0.6 * float(away[self.usual > 0.9].max(initial=0)))
+        return float(away[self.usual > 0.9].max(initial=0))
+
+    def _no_part(self, blob: Blob) -> _Thing:
+        """Near the frame's edge it may be all that shows of the faint end of a part that lies beyond."""
+        first, last = blob.window.frame_box
+        to_edge = min((blob.contour - first).min(), (last - blob.contour).min())
+        return _Thing("cut_off" if blob.contact.any() or to_edge < self._faint_length else "stranger", blob)
 
     @cached_property
     def _reach(self) -> Array:

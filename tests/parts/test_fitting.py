@@ -113,6 +113,13 @@ def test_an_update_adds_a_belt_and_keeps_the_old_one_and_the_crop():
         update_locator(old, surfaces())
 
 
+def test_one_photo_can_teach_a_new_belt_but_not_that_a_fragment_is_background():
+    old, gear = locator("gear"), cutout("gear")
+    new = update_locator(old, [scene((gear, 300, 180), kind="white")])
+    assert kinds(new.find(scene((gear, 450, 150, 40), kind="white"))) == ["part"]
+    assert update_locator(old, [scene((gear, 300, 180), (gear[:35, 35:70], 580, 60))]) is old
+
+
 @pytest.mark.parametrize(
     ("product", "has_pose"),
     [
