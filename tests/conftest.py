@@ -11,6 +11,7 @@ import pytest
 from hypothesis import settings
 
 from edge_clad import Station
+from tests import belts
 from tests.drawn import TINY, photos
 from tests.serving import Served
 from tests.stored import unpacked
@@ -32,15 +33,37 @@ def own_home(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def learned_home(tmp_path_factory, worker_id):
-    """Learned once, for all the processes of a run."""
+def taught_once(tmp_path_factory, worker_id):
+    """Gives the home of a station that is taught once, for all the processes of a run."""
     folder = tmp_path_factory.getbasetemp() if worker_id == "master" else tmp_path_factory.getbasetemp().parent
-    station = Station.open(folder / "learned")
-    with (folder / "learned.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+
+    def home(name, teach):
+        with (folder / f"{name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            teach(Station.open(folder / name))
+        return folder / name
+
+    return home
+
+
+@pytest.fixture(scope="session")
+def learned_home(taught_once):
+    def teach(station):
         for design, name in list(enumerate(("gear", "board")))[len(station.status(prove=False).tasks) :]:
-            station.learn(name, photos(design, 40), preset="fast", settings={"steps": 500, "drawn_defects": 160})
-    return station.home
+            station.learn(name, photos(design, 20), preset="fast")
+
+    return taught_once("learned", teach)
+
+
+@pytest.fixture(scope="session")
+def belt_home(taught_once):
+    return taught_once("belts", belts.teach)
+
+
+@pytest.fixture
+def belt_station(belt_home, tmp_path):
+    """A copy of a station that finds a gear and a board on a belt, and judges `fixed` as a whole frame."""
+    return Station.open(shutil.copytree(belt_home, tmp_path / "home"))
 
 
 @pytest.fixture
@@ -60,6 +83,19 @@ def tiny_home(tmp_path_factory):
 def tiny(tiny_home, tmp_path):
     """A copy of a station that knows a gear, finds little, and learns in a second."""
     return Station.open(shutil.copytree(tiny_home, tmp_path / "home"))
+
+
+@pytest.fixture(scope="session")
+def tiny_frames_home(tmp_path_factory):
+    station = Station.open(tmp_path_factory.mktemp("tiny"))
+    station.learn("gear", photos(0, 6), locate="off", settings=TINY)
+    return station.home
+
+
+@pytest.fixture
+def tiny_frames(tiny_frames_home, tmp_path):
+    """As `tiny`, but it judges whole frames."""
+    return Station.open(shutil.copytree(tiny_frames_home, tmp_path / "home"))
 
 
 @pytest.fixture(scope="session")

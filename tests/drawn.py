@@ -13,6 +13,7 @@ TINY = {
     "blocks": [[1], [2]],
     "directions": 16,
     "width": 16,
+    "exemplars": 64,
     "steps": 10,
     "drawn_defects": 10,
     "outliner_steps": 5,

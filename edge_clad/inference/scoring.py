@@ -14,9 +14,10 @@ from edge_clad.imaging.regions import AnomalyMap, map_score
 from edge_clad.imaging.views import Window, tile_windows
 from edge_clad.inference.framing import Framing, placement_of
 from edge_clad.parts import Found, Frame
+from edge_clad.parts.frame import Array
 from edge_clad.parts.shape import ShapeModel
 from edge_clad.runtime.graphs import EVIDENCE, Adapter, Encoded, Encoder, Network, load_adapter
-from edge_clad.storage.manifest import Origin, ReadBlob
+from edge_clad.storage.manifest import Origin, Placement, ReadBlob
 
 _PLAIN_SHARE = 0.7
 
@@ -29,11 +30,13 @@ class Scored(NamedTuple):
     """What each kind of evidence would score alone."""
 
     def reason(self, threshold: float) -> str:
-        """The plainest evidence that rejects the part by itself. Any flaw upsets the surface and the layout somewhat."""
+        """The plainest evidence that rejects the part by itself. Any flaw upsets the surface and the layout too."""
+        surface, colour = (self.by_evidence.get(kind, 0) for kind in ("surface", "colour"))
         for kind in ("shape", "colour"):
-            if self.by_evidence.get(kind, 0) > max(threshold, _PLAIN_SHARE * self.score):
+            if self.by_evidence.get(kind, 0) > max(threshold, _PLAIN_SHARE * surface):
                 return kind
-        return max(self.by_evidence, key=self.by_evidence.__getitem__)
+        highest = max(self.by_evidence, key=self.by_evidence.__getitem__)
+        return "colour" if highest == "layout" and colour > surface else highest
 
 
 @dataclass(frozen=True)
@@ -84,11 +87,14 @@ class Scorer:
 
     def of_outline(self, frame: Frame, found: Found | None) -> Scored:
         """By the shape alone, which needs no network. With nothing found, as if all of the part were missing."""
+        return self.of_silhouette(found.silhouette if found else None, placement_of(found, frame))
+
+    def of_silhouette(self, silhouette: Array | None, placement: Placement | None) -> Scored:
         located = self.framing.product.located
         if not (self.shape and located):
             raise ValueError("only a located product has an outline")
-        deviation = self.shape.deviation(found.silhouette if found else np.zeros_like(self.shape.mean))
-        deviation = deviation * fitted(self.framing.unmasked(placement_of(found, frame)), *deviation.shape)
+        deviation = self.shape.deviation(np.zeros_like(self.shape.mean) if silhouette is None else silhouette)
+        deviation = deviation * fitted(self.framing.unmasked(placement), *deviation.shape)
         score = float(deviation.max()) * located.shape_gain
         return Scored(deviation * located.shape_gain, score, {"shape": score})
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from edge_clad.errors import ImageError
 from edge_clad.imaging.regions import AnomalyMap, Region, find_regions
-from edge_clad.inference.scene import Finding
+from edge_clad.inference.findings import Finding
 from edge_clad.parts.frame import moved, rigid, sample, zoom
 from edge_clad.results import InspectedPart, Inspection, Verdict
 

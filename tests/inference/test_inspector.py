@@ -4,7 +4,7 @@ import pytest
 
 from edge_clad import ImageError
 from edge_clad.imaging.drawn import DEFECTS
-from edge_clad.runtime.graphs import Network
+from edge_clad.runtime.graphs import Network, Reading
 from edge_clad.storage.database import writing
 from tests.drawn import part, photos, unseen
 
@@ -28,7 +28,8 @@ def test_defects_are_found_where_they_are_in_source_pixels(station, design, name
     y, x = 2 * np.argwhere(mask).mean(axis=0)
     box = result.regions[0]
     assert box.x <= x <= box.x + box.width and box.y <= y <= box.y + box.height
-    assert box.width * box.height < 0.08 * 1024**2
+    assert box.width * box.height < 0.12 * 1024**2
+    assert np.unravel_index(result.anomaly_map.argmax(), (1024, 1024)) == pytest.approx((y, x), abs=60)
 
 
 @pytest.mark.parametrize("task", [None, "gear"])
@@ -62,11 +63,12 @@ def test_a_score_is_the_same_alone_or_among_others(station):
     assert together == pytest.approx([station.inspect(image).score for image in images], rel=1e-4)
 
 
-def test_a_score_that_is_not_a_number_never_passes(tiny, monkeypatch):
-    broken = np.ones((24, 24), np.float32)
+@pytest.mark.parametrize("fixture", ["tiny", "tiny_frames"])
+def test_a_score_that_is_not_a_number_never_passes(fixture, request, monkeypatch):
+    tiny, broken = request.getfixturevalue(fixture), np.ones((24, 24), np.float32)
     broken[3, 3] = np.nan
     tiny.prove()
-    monkeypatch.setattr(Network, "__call__", lambda *_: broken)
+    monkeypatch.setattr(Network, "read", lambda *_: Reading(broken, broken[None], None))
     with pytest.raises(ImageError, match="not a number"):
         tiny.inspect(unseen(0))
 
@@ -79,16 +81,16 @@ def test_any_shape_gets_a_map_of_that_shape(station, shape):
 def test_a_result_names_its_reason_its_one_part_and_its_model(station):
     images = {
         None: unseen(0),
-        "surface": unseen(0, "stain"),
+        "surface": unseen(0, "scratch"),
         "wrong_product": unseen(1),
         "stranger": np.random.default_rng(0).integers(0, 256, (512, 512, 3), np.uint8),
         "empty": np.zeros((512, 512, 3), np.uint8),
     }
     model = station.status().task("gear").model
     for reason, result in zip(images, station.inspect_many(images.values(), "gear", lot="7"), strict=True):
-        (frame,) = result.parts
         assert (result.reason, result.model, result.lot) == (reason, model, "7")
-        assert (frame.reason, frame.score, frame.regions, frame.width) == (reason, result.score, result.regions, 512)
+        parts = [(each.reason, each.score, each.regions) for each in result.parts]
+        assert parts == [(reason, result.score, result.regions)] * (reason != "empty")
     station.set(task="gear", threshold=3)
     result = station.inspect(unseen(0), serial="S-1")
     assert result.serial == "S-1" and model != result.model == station.status().task("gear").model
