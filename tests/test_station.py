@@ -58,14 +58,14 @@ def test_set_refuses_what_makes_no_sense(tiny, options):
 
 
 def test_two_names_for_one_part_do_not_reject_each_other(station):
-    station.learn("spare gear", photos(0, 40))
+    station.learn("spare gear", photos(0, 20))
     for name in ("gear", "spare gear"):
         assert sum(result.verdict == "good" for result in station.inspect_many(photos(0, 10, start=500), name)) >= 9
 
 
 def test_real_bottles(real_photos):
     station = Station.open()
-    station.learn("bottle", real_photos / "mvtec/bottle", preset="fast")
+    station.learn("bottle", real_photos / "mvtec/bottle", preset="fast", settings={"max_photos": 60})
     scores = station.evaluate(real_photos / "mvtec/bottle").overall
     assert scores.pixel_f1 > 0.72 and scores.image_auroc > 0.99
     assert scores.false_rejects <= 2 and scores.missed_defects <= 2

@@ -44,6 +44,11 @@ def decode_watched(png: bytes) -> Watched:
     return 1 - np.atleast_3d(decode_file(png))[..., 0].astype(np.float32) / 255
 
 
+def encode_watched(watched: Watched) -> bytes:
+    """As `decode_watched` reads it."""
+    return encode_image(cv2.convertScaleAbs(1 - watched, alpha=255), ".png")
+
+
 def fitted(watched: Watched | None, rows: int, columns: int) -> Watched:
     """The share of each cell of a grid that is watched."""
     if watched is None:

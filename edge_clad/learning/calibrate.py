@@ -1,6 +1,6 @@
 """The third stage: set and keep each product's scale of scores, always through the graphs that will inspect."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from statistics import geometric_mean
 
@@ -9,6 +9,7 @@ import safetensors.numpy
 
 from edge_clad.detectors.interface import Case
 from edge_clad.imaging.files import Pixels
+from edge_clad.imaging.masks import decode_watched
 from edge_clad.inference.thresholds import missed_defects, threshold_of
 from edge_clad.learning.draft import Draft
 from edge_clad.learning.scores import add_batch
@@ -16,7 +17,7 @@ from edge_clad.learning.train import Trained
 from edge_clad.replay.codecs import plain_codec
 from edge_clad.replay.samples import Role
 from edge_clad.runtime.graphs import Floats
-from edge_clad.storage.manifest import Origin, Product
+from edge_clad.storage.manifest import Defect, Origin, Product
 from edge_clad.work import Workers, ordered_map, tracked
 
 _LEAST_SCORE = 1e-6
@@ -50,41 +51,61 @@ def calibrate(draft: Draft, workers: Workers, trained: Trained | None = None) ->
     )
     if draft.manifest.product(task).good_scores:
         draft.manifest = draft.manifest.with_products([calibrator.relearned(task, trained.checks[task])])
-    restarted = bool(draft.manifest.product(task).defects) and not draft.manifest.product(task).good_scores
+    without_batch = draft.manifest.product(task)
     add_batch(draft, trained, workers)
-    if restarted:
+    if not without_batch.good_scores:
         draft.change_product(task, defect_scores=calibrator.defects_afresh(task))
+    elif without_batch.located != draft.manifest.product(task).located:
+        rescore_defects(draft, without_batch, workers)
     apply_corrections(draft, task, workers)
+
+
+def rescore_defects(draft: Draft, old: Product, workers: Workers) -> None:
+    """After a change to a product's models, from those of `old`, that leaves its scale of scores as it was."""
+    product = draft.manifest.product(old.name)
+    draft.change_product(old.name, defect_scores=_Calibrator(draft, workers).rescaled(old, product, 1.0).defect_scores)
 
 
 def apply_corrections(draft: Draft, task: str, workers: Workers) -> None:
     """Make the product's adapter know the confirmed defects and false alarms that its store holds, and no others."""
-    product, defects, false_alarms = (
-        draft.manifest.product(task),
-        draft.store.defects(task),
-        draft.store.corrections(task),
-    )
-    if not (defects or false_alarms or task in draft.before.names):
+    product, store = draft.manifest.product(task), draft.store
+    if not (store.of_role(task, "defect") or store.of_role(task, "correction") or task in draft.before.names):
         return
+    # A bundle without replay brings an adapter whose corrections cannot be worked out again. It is only added to.
+    only_adds = not store.of_role(task, "replay") and any(
+        (each.name, each.adapter) == (task, product.adapter) for each in draft.before.products
+    )
+    false_alarms = store.corrections(task, since=draft.store_before if only_adds else None)
+    good = _good_views(draft, task) if store.of_role(task, "defect") else []
+    # Without good parts to set it against, what a defect looks like could raise their scores unnoticed.
+    defects = store.defects(task) if good else {}
+    if only_adds and not false_alarms:
+        return
+
     scorer = draft.scorer(product)
-    good = [*_stored_views(draft, task, "check"), *_stored_views(draft, task, "replay")][
-        : _GOOD_SAMPLES * bool(defects)
-    ]
-    wanted = [
-        *((view, product.defects.get(key)) for key, view in defects.items()),
-        *((view, None) for view in (*false_alarms, *good)),
-    ]
-    cases = list(ordered_map(lambda each: scorer.case(*each, draft.encoder), wanted, workers.threads))
-    first, second = len(defects), len(defects) + len(false_alarms)
+
+    def cases(views: Iterable[Pixels], origins: Iterable[Origin | None] = ()) -> list[Case]:
+        wanted = zip_longest(views, origins)
+        return list(ordered_map(lambda each: scorer.case(each[0], each[1], draft.encoder), wanted, workers.threads))
+
     limit = product.typical_score * (1 + _EXCUSED_TO * (max(1.1, threshold_of(product)) - 1))
+    bad = cases(defects.values(), map(product.defects.get, defects))
     tables = draft.detector.corrected_tables(
-        scorer.network, scorer.adapter, cases[:first], cases[first:second], cases[second:], limit
+        scorer.network, scorer.adapter, bad, cases(false_alarms), cases(good), limit
     )
     stored = safetensors.numpy.load(draft.stored.blob(product.adapter))
-    changed = stored | {name: table.astype(np.float16) for name, table in tables.items()}
-    if any(not np.array_equal(stored[name], changed[name]) for name in tables):
-        moved = product.on_models(product.network, draft.stored.add_blob(safetensors.numpy.save(changed)))
-        draft.manifest = draft.manifest.with_products([_Calibrator(draft, workers).rescaled(product, moved, 1.0)])
+    changed = {
+        name: (np.concatenate([stored[name], table]) if only_adds else table).astype(np.float16)
+        for name, table in tables.items()
+    }
+    if any(not np.array_equal(stored[name], table) for name, table in changed.items()):
+        adapter = draft.stored.add_blob(safetensors.numpy.save(stored | changed))
+        draft.manifest = draft.manifest.with_products([product.on_models(product.network, adapter)])
+        rescore_defects(draft, product, workers)
+
+
+def _good_views(draft: Draft, task: str) -> list[Pixels]:
+    return [*_stored_views(draft, task, "check"), *_stored_views(draft, task, "replay")][:_GOOD_SAMPLES]
 
 
 def _stored_views(draft: Draft, task: str, role: Role) -> list[Pixels]:
@@ -130,6 +151,8 @@ class _Calibrator:
 
     def rescaled(self, product: Product, moved: Product, rise: float) -> Product:
         """`moved` with a typical score `rise` times as large, and its stored defects scored again."""
+        if (located := moved.located) and rise != 1:  # So that an outline scores what it did.
+            moved = moved.model_copy(update={"located": located.changed({"shape_gain": rise * located.shape_gain})})
         ratios = {key: after / before / rise for key, (before, after) in self._defect_scores(product, moved).items()}
         scores = {key: score * ratios.get(key, 1) for key, score in product.defect_scores.items()}
         return moved.model_copy(update={"typical_score": product.typical_score * rise, "defect_scores": scores})
@@ -144,10 +167,18 @@ class _Calibrator:
     def _defect_scores(self, *products: Product) -> dict[str, list[float]]:
         views, known = self._draft.store.defects(products[0].name), products[0].defects
         scores = self._view_scores(products, list(views.values()), [known.get(key) for key in views])
-        by_shape = [known[key].shape_score if key in known else 0.0 for key in views]
         return {
-            key: [max(score, least) for score in own] for key, own, least in zip(views, scores, by_shape, strict=True)
+            key: [
+                max(score, self._shape_score(each, known.get(key))) for score, each in zip(own, products, strict=True)
+            ]
+            for key, own in zip(views, scores, strict=True)
         }
+
+    def _shape_score(self, product: Product, defect: Defect | None) -> float:
+        if not (defect and defect.silhouette):
+            return 0.0
+        silhouette = decode_watched(self._draft.stored.blob(defect.silhouette))
+        return self._draft.scorer(product).of_silhouette(silhouette, defect.placement).score
 
     def _log_ratios(self, product: Product, moved: Product, views: Sequence[Pixels]) -> Floats:
         """How each view's score changes from the product's present models to those of `moved`."""

@@ -29,7 +29,8 @@ def commit(draft: Draft, summary: str, threads: int, corrected: Collection[str] 
 
 
 def _require_still_caught(before: Product, after: Product, corrected: Collection[str]) -> None:
-    if dropped := before.defects.keys() - after.defects.keys() if bool(before.located) != bool(after.located) else ():
+    is_converted = bool(before.located) != bool(after.located)
+    if is_converted and (dropped := before.defects.keys() - after.defects.keys()):
         raise EdgeCladError(
             f"nothing was changed, since {after.name!r} would lose its confirmed defects: "
             f"{', '.join(before.defects[key].name for key in sorted(dropped))}. Give those photos with --defects too"

@@ -10,11 +10,12 @@ import numpy as np
 from edge_clad.devices.profiles import Profile
 from edge_clad.errors import EdgeCladError
 from edge_clad.imaging.files import Pixels, Source, name_of, read_image
+from edge_clad.imaging.masks import encode_watched
 from edge_clad.imaging.views import Window, sharpness, tile_windows
 from edge_clad.inference.recognition import Recogniser, fit_cluster, with_cluster
 from edge_clad.inference.scoring import Scored
 from edge_clad.inference.thresholds import catching, missed_defects, threshold_of
-from edge_clad.learning.calibrate import apply_corrections, calibrate
+from edge_clad.learning.calibrate import apply_corrections, calibrate, rescore_defects
 from edge_clad.learning.commit import commit
 from edge_clad.learning.draft import Draft
 from edge_clad.learning.photos import Photo, fair_sample, read_parts
@@ -52,18 +53,13 @@ def add_defects(draft: Draft, task: str, sources: Sequence[Source], workers: Wor
 
     Returns their fingerprints. A photo in which no whole part is found never passes, and needs no record.
     """
-    photos = _examine(draft, task, sources, workers)
-    cases = {(worst := max(own, key=lambda case: case.score)).photo.fingerprint: worst for own in photos if own}
+    worst = [max(own, key=lambda case: case.score) for own in _examine(draft, task, sources, workers) if own]
+    cases = {case.photo.fingerprint: case for case in worst if not _is_bystander(draft, task, case)}
     if not cases:
         return ()
     _retract(draft, task, list(cases.values()))
     product, scores = draft.manifest.product(task), {key: case.score for key, case in cases.items()}
-    defects = {
-        key: Defect(
-            name=_label(case.photo), tile=case.tile, placement=case.photo.placement, shape_score=case.shape_score
-        )
-        for key, case in cases.items()
-    }
+    defects = {key: _record(draft, case) for key, case in cases.items()}
     draft.change_product(task, defect_scores=product.defect_scores | scores, defects=product.defects | defects)
     draft.store = draft.store.with_defects(
         task, {key: case.view for key, case in cases.items()}, product.defect_scores | scores
@@ -81,7 +77,7 @@ def excuse_false_alarms(draft: Draft, task: str, sources: Sequence[Source], prof
     _retract(draft, task, cases)
     without_them = draft.store
     draft.store = draft.store.with_corrections(task, [case.view for case in cases])
-    _widen_limits(draft, task, cases)
+    _widen_limits(draft, task, cases, workers)
     apply_corrections(draft, task, workers)
 
     threshold = threshold_of(draft.manifest.product(task))
@@ -100,14 +96,24 @@ def check_count(sources: Sequence[Source]) -> None:
         raise EdgeCladError(f"correct takes 1 to {MAX_CORRECTED} photos, not {len(sources)}: for a batch, use learn")
 
 
+def _is_bystander(draft: Draft, task: str, case: _Case) -> bool:
+    """Whether it passes, in a photo that is rejected for something else in it. The threshold must not chase it."""
+    photo = case.photo
+    if photo.source is None or not (photo.found and photo.found.neighbours):
+        return False
+    result = draft.inspector().inspect(photo.source, task)
+    return case.score <= threshold_of(draft.manifest.product(task)) and result.reason in ("stranger", "wrong_product")
+
+
 def _false_alarms(draft: Draft, task: str, sources: Sequence[Source], workers: Workers) -> list[_Case]:
     """Of each photo, the parts that were rejected, or else its worst."""
     inspector, threshold, cases = draft.inspector(), threshold_of(draft.manifest.product(task)), []
     for number, (source, own) in enumerate(zip(sources, _examine(draft, task, sources, workers), strict=True), 1):
         name, result = name_of(source, f"photo {number}"), inspector.inspect(source, task)
-        if result.recognised not in (task, None):
+        if any(part.reason == "wrong_product" for part in result.parts):
             # Else a good part that strayed onto the wrong line would pass there for ever.
-            raise EdgeCladError(f"{name} shows {result.recognised!r}, so it cannot be a good {task!r}")
+            shown = "another product too" if result.recognised == task else repr(result.recognised)
+            raise EdgeCladError(f"{name} shows {shown}, so it cannot be a good {task!r}")
         if not own:
             raise EdgeCladError(
                 f"no whole part of {task!r} is found in {name} (it is {result.reason}), so it cannot pass: "
@@ -117,7 +123,7 @@ def _false_alarms(draft: Draft, task: str, sources: Sequence[Source], workers: W
     return cases
 
 
-def _widen_limits(draft: Draft, task: str, cases: Sequence[_Case]) -> None:
+def _widen_limits(draft: Draft, task: str, cases: Sequence[_Case], workers: Workers) -> None:
     """For what the network does not judge: whether it is this product, whether it is sharp, and its outline."""
     product, footprint = draft.manifest.product(task), draft.framing(task).footprint
     descriptors = [draft.encoder(case.photo.view, footprint).descriptor for case in cases]
@@ -129,18 +135,7 @@ def _widen_limits(draft: Draft, task: str, cases: Sequence[_Case]) -> None:
     allowed = _SHAPE_MARGIN * threshold_of(product) * product.typical_score
     if product.located and (share := allowed / max(allowed, *(case.shape_score for case in cases))) < 1:
         draft.change_located(task, shape_gain=share * product.located.shape_gain)
-        # A defect that only its outline gave away now scores less, which may stop the change.
-        scores = {
-            key: score * share
-            if key in product.defects and product.defects[key].shape_score >= 0.99 * score * product.typical_score
-            else score
-            for key, score in product.defect_scores.items()
-        }
-        defects = {
-            key: each.model_copy(update={"shape_score": share * each.shape_score})
-            for key, each in product.defects.items()
-        }
-        draft.change_product(task, defect_scores=scores, defects=defects)
+        rescore_defects(draft, product, workers)  # One that only its outline gave away may now pass.
 
 
 def _examine(draft: Draft, task: str, sources: Sequence[Source], workers: Workers) -> list[list[_Case]]:
@@ -177,10 +172,16 @@ def _worst_tile(scored: Scored, picture: Pixels, windows: Sequence[Window]) -> i
     return windows.index(min(windows, key=off_centre))
 
 
-def _label(photo: Photo) -> str:
-    """The file with its folder, but not the whole path, since bundles carry it to other machines."""
+def _record(draft: Draft, case: _Case) -> Defect:
+    """It is named by its file and folder, but not the whole path, since bundles carry it to other machines."""
+    photo = case.photo
     name = "/".join(PurePath(photo.name).parts[-2:]).encode(errors="replace").decode()
-    return f"{name}, confirmed on {datetime.now():%Y-%m-%d at %H:%M}"
+    return Defect(
+        name=f"{name}, confirmed on {datetime.now():%Y-%m-%d at %H:%M}",
+        tile=case.tile,
+        placement=photo.placement,
+        silhouette=draft.stored.add_blob(encode_watched(photo.found.silhouette)) if photo.found else None,
+    )
 
 
 def _retract(draft: Draft, task: str, cases: Sequence[_Case]) -> None:

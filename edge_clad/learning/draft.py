@@ -42,7 +42,7 @@ class Draft:
         self.settings = manifest.settings
         """The settings that every stage reads. A plan may lower their counts, for this change alone."""
         self.detector = detector_for(self.settings)
-        self.store = self._store_before = ReplayStore(stored.all_samples(), manifest.budget_bytes, self.settings)
+        self.store = self.store_before = ReplayStore(stored.all_samples(), manifest.budget_bytes, self.settings)
         self._network = lru_cache(2)(lambda digest: Network(stored.blob(digest), 1))
 
     @property
@@ -77,7 +77,7 @@ class Draft:
     def is_unchanged(self) -> bool:
         """What a station has never been given, such as its budget, counts as changed once it is."""
         old, new = (each.model_dump(exclude_unset=True) for each in (self.before, self.manifest))
-        return old == new and self.store.samples == self._store_before.samples
+        return old == new and self.store.samples == self.store_before.samples
 
     def change_models(self, **changes: Any) -> None:
         self.manifest = self.manifest.model_copy(update={"models": self.models.model_copy(update=changes)})

@@ -26,8 +26,8 @@ def learn(draft: Draft, request: Request, profile: Profile, workers: Workers) ->
 
     trained = train(draft, prepare(draft, request, workers), workers)
     calibrate(draft, workers, trained)
-    sensitivity = measure_sensitivity(draft, trained, workers)
     confirmed = add_defects(draft, task, request.defects, workers)
+    sensitivity = measure_sensitivity(draft, trained, workers)
     commit(draft, f"{'Learned' if threshold_before is None else 'Updated'} {task}", workers.threads, confirmed)
 
     batch = trained.batch

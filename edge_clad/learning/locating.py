@@ -107,8 +107,7 @@ def _sample(sources: Sequence[Source]) -> list[Source]:
             return hashlib.sha256(source[::4, ::4].tobytes()).digest()
         if path := path_of(source):
             try:
-                with Path(path).open("rb") as file:
-                    source = file.read(2**20)
+                source = Path(path).read_bytes()
             except OSError:
                 return b""  # First in line, so that reading it names the fault at once.
         return hashlib.sha256(source).digest() if isinstance(source, bytes) else b""

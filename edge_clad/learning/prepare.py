@@ -172,11 +172,8 @@ def _usual_placement(photos: Sequence[Photo]) -> Placement | None:
     if not len(placements):
         return None
     usual = np.median(placements, axis=0)
-    return (
-        tuple(usual.tolist())
-        if np.median(np.abs(placements - usual).max(axis=1)) < _STAYS_WITHIN * np.abs(usual[[0, 1, 3, 4]]).max()
-        else None
-    )
+    strays_by, size = np.median(np.abs(placements - usual).max(axis=1)), np.abs(usual[[0, 1, 3, 4]]).max()
+    return tuple(usual.tolist()) if strays_by < _STAYS_WITHIN * size else None
 
 
 def _set_aside(draft: Draft, product: Product, fingerprints: Sequence[str]) -> set[str]:

@@ -13,11 +13,13 @@ import numpy as np
 from edge_clad.detectors.interface import Case
 from edge_clad.imaging.files import Pixels
 from edge_clad.imaging.views import resize
-from edge_clad.inference.thresholds import predicted_quantile
+from edge_clad.inference.inspector import Inspector
+from edge_clad.inference.thresholds import quantile_of
 from edge_clad.learning.draft import Draft
 from edge_clad.learning.locating import refuse_other_product
 from edge_clad.learning.photos import MIN_PHOTOS, Photo, frame_of
 from edge_clad.replay.codecs import plain_codec
+from edge_clad.results import Inspection
 from edge_clad.runtime.graphs import Floats
 from edge_clad.storage.manifest import DEFAULT_FALSE_REJECTS, Product
 from edge_clad.work import Workers
@@ -84,16 +86,10 @@ def _against_batch(
 
     reasons: Reasons = {}
     if any(each.network for each in draft.manifest.products) and 0 < len(apart) < len(photos) / 2:
-        inspector = draft.inspector()
-        results = workers.each(
-            "Comparing with known products",
-            lambda each: inspector.inspect(frame_of(each, product).level(0), None),
-            apart,
-        )
-        shown = {
-            photo.fingerprint: result.task for photo, result in zip(apart, results, strict=True) if not result.reason
-        }
-        reasons |= {key: f"it shows {name!r}" for key, name in shown.items()}
+        results = workers.each("Comparing with known products", partial(_inspected, draft.inspector(), product), apart)
+        for photo, result in zip(apart, results, strict=True):
+            if result.verdict == "good" and result.task != product.name:
+                reasons[photo.fingerprint] = f"it shows {result.task!r}"
     for photo in apart:
         if _contrast(photo.view) < _LEAST_CONTRAST * usual_contrast:
             reasons[photo.fingerprint] = "it seems to show no part"
@@ -101,6 +97,12 @@ def _against_batch(
         if distance > limit:
             reasons.setdefault(photo.fingerprint, "it stands far out from the rest")
     return reasons
+
+
+def _inspected(inspector: Inspector, product: Product, photo: Photo) -> Inspection:
+    """With no product expected, and without the part's neighbours."""
+    only = photo.found if photo.found and photo.found.neighbours else None
+    return inspector.inspect(frame_of(photo, product).level(0), None, only=only)
 
 
 def _contrast(view: Pixels) -> float:
@@ -113,7 +115,7 @@ def _against_product(
     draft: Draft, product: Product, photos: Sequence[Photo], distances: Floats, workers: Workers
 ) -> Screening:
     # Not the threshold in use, which a user or a confirmed defect may have moved.
-    limit = predicted_quantile(product.good_scores.values(), 1 - DEFAULT_FALSE_REJECTS)
+    limit = quantile_of(product, 1 - DEFAULT_FALSE_REJECTS)
     opinions = _opinions(draft, product, photos, limit, workers)
     refuse_other_product(product.name, [each.shows for each in opinions])
     # The light may have changed for a whole batch. One photo in other light than the rest is a fault.
@@ -158,17 +160,15 @@ def _opinions(
             score = scorer.of_tiles(
                 relight(picture) if relight else picture, framing.watched(photo.placement), draft.encoder
             ).score
-        if photo.found and scorer.shape and product.located:
-            score = max(score, scorer.shape.score(photo.found.silhouette) * product.located.shape_gain)
+        if photo.found:
+            score = max(score, scorer.of_silhouette(photo.found.silhouette, photo.placement).score)
         return recogniser.knows(product, encoded.descriptor), score / product.typical_score
 
     def opinion(photo: Photo) -> _Opinion:
         is_known, score = read(photo, None)
         if is_known and score <= limit:
             return _Opinion(task, score, score)
-        other = (
-            inspector.inspect(frame_of(photo, product).level(0), None) if len(inspector.manifest.products) > 1 else None
-        )
+        other = _inspected(inspector, product, photo) if len(inspector.manifest.products) > 1 else None
         if other and other.verdict == "good" and other.task != task:
             return _Opinion(other.task, score, score)
         is_known_relit, relit = (

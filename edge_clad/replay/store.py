@@ -53,9 +53,10 @@ class ReplayStore:
             recalled[name] = [Recalled(data, codec.decode(data)) for data in chosen]
         return recalled
 
-    def corrections(self, task: str) -> list[Pixels]:
-        """All of the task's, so that no update forgets one. They are lossless: what alarmed may be a few pixels."""
-        return [RawCodec().decode(sample.data) for sample in self.of_role(task, "correction")]
+    def corrections(self, task: str, since: "ReplayStore | None" = None) -> list[Pixels]:
+        """All of the task's, or those that are new `since`. They are lossless: what alarmed may be a few pixels."""
+        old = since.of_role(task, "correction") if since else ()
+        return [RawCodec().decode(sample.data) for sample in self.of_role(task, "correction") if sample not in old]
 
     def defects(self, task: str) -> dict[str, Pixels]:
         """By fingerprint."""

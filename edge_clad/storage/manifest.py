@@ -41,8 +41,8 @@ class Defect(Origin):
     """What is known of a confirmed defect, beside its score."""
 
     name: str
-    shape_score: float = 0.0
-    """Raw. Its sample has no outline from which to work that out again."""
+    silhouette: Digest | None = None
+    """A PNG of a located part's outline, which its sample does not give."""
 
 
 class Located(Frozen):
@@ -106,6 +106,11 @@ class Product(Frozen):
         """All that its raw scores depend on, beside the encoder."""
         return self.network, self.adapter, self.masks, self.tiles, self.top_share, self.located
 
+    def own_blobs(self) -> set[Digest]:
+        """What inspects it, beside the encoder and the network."""
+        finders = (self.located.locator, self.located.shape) if self.located else ()
+        return {digest for digest in (self.adapter, *self.masks, *finders) if digest}
+
     def on_models(self, network: Digest, adapter: Digest) -> "Product":
         return self.model_copy(update={"network": network, "adapter": adapter, "reference_score": None})
 
@@ -155,11 +160,8 @@ class Manifest(Frozen):
 
     def inspection_blobs(self) -> set[Digest]:
         shared = (self.models.encoder, self.models.reference) if self.models else ()
-        own = (digest for each in self.products for digest in (each.network, each.adapter, *each.masks))
-        finders = (
-            digest for each in self.products if each.located for digest in (each.located.locator, each.located.shape)
-        )
-        return {digest for digest in (*shared, *own, *finders) if digest}
+        own = (digest for each in self.products for digest in (each.network, *each.own_blobs()))
+        return {digest for digest in (*shared, *own) if digest}
 
     def blobs(self) -> set[Digest]:
         if not (models := self.models):
@@ -170,6 +172,7 @@ class Manifest(Frozen):
             models.checkpoint,
             models.restorer,
             *(each.trained for each in self.products),
+            *(defect.silhouette for each in self.products for defect in each.defects.values()),
         )
         return self.inspection_blobs() | {digest for digest in spare if digest}
 

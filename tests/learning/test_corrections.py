@@ -3,20 +3,22 @@ import numpy as np
 import pytest
 
 from edge_clad import EdgeCladError, Station
+from edge_clad.imaging.drawn import DEFECTS
 from edge_clad.learning.calibrate import _Calibrator
 from edge_clad.storage.database import reading
-from tests.drawn import TINY, corner_mask, labelled, photos, save, unseen
+from tests.belts import BOARD, FIXED, GEAR, cutout, frame
+from tests.drawn import TINY, corner_mask, labelled, part, photos, save, unseen
 
 
-def stamped(seed):
+def stamped(seed, share):
     """With a faint ring that the photos of good parts did not have."""
-    image = photos(0, 1, start=seed)[0]
-    return cv2.addWeighted(image, 0.88, cv2.circle(image.copy(), (256, 420), 12, (40, 60, 160), 4), 0.12, 0)
+    image = part(0, seed)[0]
+    return cv2.addWeighted(image, 1 - share, cv2.circle(image.copy(), (256, 400), 12, (40, 60, 160), 4), share, 0)
 
 
-def gear(station):
+def gear(station, name="gear"):
     with reading(station.home) as stored:
-        return stored.manifest().product("gear")
+        return stored.manifest().product(name)
 
 
 def roles(station):
@@ -24,33 +26,100 @@ def roles(station):
         return [sample.role for sample in stored.samples("gear")]
 
 
-def test_a_false_alarm_is_learned_and_stays_learned(station):
-    alarm = max(map(stamped, range(600, 606)), key=lambda image: station.inspect(image).score)
-    assert (station.inspect(alarm).verdict, station.correct("gear", alarm, "good")[0].verdict) == ("defect", "good")
-    station.learn("gear", photos(0, 4, start=300))
-    assert station.inspect(alarm).verdict == "good"
-    assert sum(result.verdict == "good" for result in station.inspect_many(photos(0, 10, start=500))) >= 9
-    assert {station.inspect(unseen(0, defect)).verdict for defect in ("scratch", "stain", "missing")} == {"defect"}
+def fainter(station, make, over):
+    """The first of `make`'s pictures, as its strength rises, that scores over this."""
+    return next(image for share in np.arange(0.04, 1, 0.04) if station.inspect(image := make(share)).score > over)
 
 
-def test_a_confirmed_defect_lowers_the_threshold_and_is_scored_again_after_an_update(station):
-    station.set(task="gear", false_rejects=1e-6)
-    good, bad = unseen(0).astype(float), unseen(0, "stain")
-    faint = next(
-        image
-        for share in np.arange(0.05, 1, 0.03)
-        if station.inspect(image := (good + share * (bad - good)).astype(np.uint8)).score > 1.3
+def stained(share, seed=1000):
+    good = part(0, seed)[0].astype(float)
+    return (good + share * (part(0, seed, "stain")[0] - good)).astype(np.uint8)
+
+
+def false_alarm(station):
+    """And the strength of its ring."""
+    threshold = station.inspect(unseen(0)).threshold
+    share = next(
+        each for each in np.arange(0.04, 1, 0.04) if station.inspect(stamped(600, each)).score > 1.2 * threshold
     )
+    return stamped(600, share), share
+
+
+def is_keen(station):
+    good = sum(result.verdict == "good" for result in station.inspect_many(photos(0, 10, start=500)))
+    return good >= 9 and {station.inspect(unseen(0, defect)).verdict for defect in DEFECTS} == {"defect"}
+
+
+def test_corrections_of_both_kinds_take_effect_and_survive_an_update(station):
+    alarm, share = false_alarm(station)
+    likes = [
+        (np.roll(alarm, (shift, -shift), (0, 1)) * (1 + shift / 200)).astype(np.uint8) for shift in range(-9, 10, 4)
+    ]
+    network, was_rejected = gear(station).network, sum(each.verdict != "good" for each in station.inspect_many(likes))
+    assert station.correct("gear", alarm, "good")[0].verdict == "good" and gear(station).network == network
+    assert sum(each.verdict != "good" for each in station.inspect_many(likes)) <= 1 < was_rejected
+
+    station.set(task="gear", false_rejects=1e-6)
+    faint = fainter(station, stained, 1.25)
     before, used_bytes = station.inspect(faint), station.status().replay.used_bytes
     (after,) = station.correct("gear", faint, "defect")
-    assert (before.verdict, after.verdict, after.score) == ("good", "defect", before.score)
+    assert (before.verdict, after.verdict) == ("good", "defect") and after.score > before.score
+    assert [*gear(station).defect_scores.values()] == [pytest.approx(after.score, rel=1e-3)]
     assert station.status().replay.used_bytes > used_bytes
+    station.set(task="gear", false_rejects=0.01)
+    assert is_keen(station)
 
     lesson = station.learn("gear", [*photos(0, 4, start=300), faint])
-    assert (lesson.left_out, lesson.task.confirmed_defects) == (("photo 5",), 1)
+    assert (lesson.left_out, lesson.task.confirmed_defects, lesson.task.missed_defects) == (("photo 5",), 1, 0)
     again = station.inspect(faint)
-    assert again.threshold != after.threshold
-    assert (again.verdict, lesson.task.missed_defects) == ("defect", 0)
+    assert [*gear(station).defect_scores.values()] == [pytest.approx(again.score, rel=0.02)]
+    assert (again.verdict, station.inspect(alarm).verdict) == ("defect", "good") and is_keen(station)
+
+
+def test_a_station_from_a_bundle_without_replay_is_corrected_without_torch_and_forgets_nothing(station, run, tmp_path):
+    (alarm, _), faint = false_alarm(station), fainter(station, stained, 1.25)
+    station.correct("gear", alarm, "good")
+    (caught,) = station.correct("gear", faint, "defect")
+    station.export(tmp_path / "bundle")
+    (other := Station.open(tmp_path / "other")).import_bundle(tmp_path / "bundle")
+    save(tmp_path / "good.png", unseen(0, "scratch"))
+    save(tmp_path / "defect.png", unseen(0, "missing"))
+    for verdict in ("good", "defect"):
+        command = "correct", f"{verdict}.png", "--task", "gear", "--as", verdict, "--home", "other"
+        done = run(*command, python=("-X", "importtime"))
+        assert done.stdout.startswith(f"{verdict}.png: {verdict.upper()}") and "torch" not in done.stderr
+        assert other.inspect(alarm).verdict == "good"
+        assert other.inspect(faint).score == pytest.approx(caught.score, rel=0.05)
+
+
+def test_a_false_alarm_of_the_papers_detector_is_trained_on():
+    station = Station.open()
+    station.learn("gear", photos(0, 6), preset="paper", settings=TINY)
+    station.set(task="gear", threshold=0.01)
+    network = gear(station).network
+    station.correct("gear", unseen(0), "good")
+    assert gear(station).network != network and roles(station).count("correction") == 1
+
+
+def test_a_good_outline_is_excused_unless_a_confirmed_one_would_pass_with_it(belt_station):
+    small, smaller = (frame((cutout(BOARD, side_px=side_px), 480, 270)) for side_px in (204, 200))
+    belt_station.set(task="board", threshold=3)
+    assert belt_station.inspect(small).reason == "shape"
+    belt_station.correct("board", small, "defect")
+    with pytest.raises(EdgeCladError, match="confirmed defect of 'board' would pass"):
+        belt_station.correct("board", smaller, "good")
+
+
+def test_what_lies_beside_a_part_is_never_blamed_on_it_nor_excused_with_it(belt_station):
+    before = belt_station.status()
+    with_piece = frame((cutout(GEAR), 300, 270), (cutout(GEAR)[:90, :90].copy(), 700, 300))
+    results = belt_station.correct("gear", [with_piece, frame()], "defect")
+    assert [each.reason for each in results] == ["stranger", "empty"]
+    with pytest.raises(EdgeCladError, match="no whole part"):
+        belt_station.correct("gear", frame(), "good")
+    with pytest.raises(EdgeCladError, match="cannot be a good 'gear'"):
+        belt_station.correct("gear", frame((cutout(GEAR)[:, :150], 300, 270), (cutout(BOARD), 700, 270)), "good")
+    assert belt_station.status() == before
 
 
 def test_a_defect_that_scores_like_a_good_part_is_reported_and_does_not_stop_the_line(station):
@@ -77,7 +146,8 @@ def test_another_known_product_cannot_be_made_good(station):
         station.correct("gear", unseen(1), "good")
 
 
-def test_corrections_are_exempt_from_the_outlier_test_and_not_from_the_budget(tiny):
+def test_corrections_are_exempt_from_the_outlier_test_and_not_from_the_budget(tiny_frames):
+    tiny = tiny_frames
     tiny.set(budget=(budget := tiny.status().replay.used_bytes))
     tiny.correct("gear", [unseen(0) // 4, *photos(0, 5, start=500)], "good")
     assert tiny.inspect(unseen(0) // 4).recognised == "gear"
@@ -117,31 +187,32 @@ def test_a_confirmed_defect_lowers_a_threshold_set_by_hand_and_keeps_it_from_ris
     assert station.status().task("gear").expected_false_rejects == pytest.approx(0.01, rel=0.01)
 
 
-def test_a_mask_cannot_hide_a_confirmed_defect_and_its_score_follows_the_mask(station):
-    serial = labelled(0, 700, "S-4711")
-    station.correct("gear", serial, "defect")
+def test_a_mask_cannot_hide_a_confirmed_defect_and_its_score_follows_the_mask(belt_station):
+    station, serial = belt_station, labelled(FIXED, 700, "S-4711")
+    station.correct("fixed", serial, "defect")
     before = station.status()
-    with pytest.raises(EdgeCladError, match="confirmed defect of 'gear' would pass"):
-        station.set(task="gear", ignore=corner_mask())
+    with pytest.raises(EdgeCladError, match="confirmed defect of 'fixed' would pass"):
+        station.set(task="fixed", ignore=corner_mask())
     assert station.status() == before
 
-    station.set(task="gear", ignore=np.pad(np.ones((512, 420), np.uint8), ((0, 0), (92, 0))))
-    assert [*gear(station).defect_scores.values()] == [pytest.approx(station.inspect(serial).score, rel=1e-3)]
+    station.set(task="fixed", ignore=np.pad(np.ones((512, 420), np.uint8), ((0, 0), (92, 0))))
+    assert [*gear(station, "fixed").defect_scores.values()] == [pytest.approx(station.inspect(serial).score, rel=1e-3)]
 
 
 def test_the_good_parts_scores_follow_a_mask_over_what_raised_them():
     station, images = Station.open(), [labelled(0, seed, f"S-{seed * 1237}") for seed in range(10)]
-    station.learn("gear", images, replay="raw", settings=TINY | {"steps": 60})
-    unmasked = gear(station).good_scores
+    station.learn("gear", images, replay="raw", locate="off", settings=TINY | {"steps": 60})
+    unmasked, before = gear(station).good_scores, [result.score for result in station.inspect_many(images)]
     station.set(task="gear", roi=np.rot90(corner_mask(), 2))
     masked, real = gear(station).good_scores, [result.score for result in station.inspect_many(images)]
-    assert np.mean([*masked.values()]) == pytest.approx(np.mean(real), rel=0.05) != 1
+    assert np.mean(real) < np.mean([*masked.values()]) < 0.95 * np.mean([*unmasked.values()])
+    assert np.mean(real) < 0.95 * np.mean(before)
     station.set(task="gear", ignore=False)
     assert gear(station).good_scores == pytest.approx(unmasked)
 
 
 def test_a_mask_cannot_hide_a_confirmed_defect_of_a_tiled_product(tiny):
-    tiny.learn("tray", photos(1, 5), tiles=2)
+    tiny.learn("tray", photos(1, 5), tiles=2, locate="off")
     tiny.set(task="tray", threshold=0.5)
     tiny.correct("tray", unseen(1, "stain"), "defect")
     corners, refused = [np.rot90(corner_mask(), turns) for turns in range(4)], 0
@@ -156,10 +227,10 @@ def test_a_mask_cannot_hide_a_confirmed_defect_of_a_tiled_product(tiny):
 def test_training_that_would_lose_a_confirmed_defect_is_refused_unless_it_retracts_it(tiny, monkeypatch):
     tiny.set(task="gear", threshold=0.5)
     tiny.correct("gear", unseen(0, "stain"), "defect")
-    before, rescaled = tiny.status(), _Calibrator._rescaled
-    monkeypatch.setattr(_Calibrator, "_rescaled", lambda self, old, new, rise: rescaled(self, old, new, 9 * rise))
+    before, rescaled = tiny.status(), _Calibrator.rescaled
+    monkeypatch.setattr(_Calibrator, "rescaled", lambda self, old, new, rise: rescaled(self, old, new, 99 * rise))
     with pytest.raises(EdgeCladError, match="photo 1, confirmed on"):
-        tiny.correct("gear", unseen(0), "good")
+        tiny.learn("gear", photos(0, 2, start=50))
     assert tiny.status() == before
     tiny.correct("gear", unseen(0, "stain"), "good")
     assert tiny.status().task("gear").confirmed_defects == 0

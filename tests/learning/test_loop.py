@@ -27,9 +27,9 @@ def run(**changes):
 
 def read_batch(sources, run):
     with writing(find_home(None)) as stored:
-        draft = Draft(stored, Manifest(models=Models(preset="fast", settings=run.settings)))
-        product = Product(name="gear", tiles=1)
-        return split(draft, product, read_photos(draft, product, sources, run), run)
+        products = (Product(name="gear", tiles=1),)
+        draft = Draft(stored, Manifest(models=Models(preset="paper", settings=run.settings), products=products))
+        return split(draft, "gear", read_photos(draft, "gear", sources, run)[0], run)
 
 
 class Recorder(Counter):
@@ -56,13 +56,13 @@ def test_gdumb_gives_the_new_product_no_more_than_the_others():
 
 
 def test_check_photos_are_never_training_photos_even_as_copies():
-    batch = read_batch(photos(0, 10) * 2, run())
+    batch = read_batch(photos(0, 10) * 2, run(detector="pixels"))
     assert (len(batch.training), len(batch.check)) == (8, 2)
     assert len({view.tobytes() for view in batch.training_views + batch.check_views}) == 10
 
 
 def test_the_sample_of_many_photos_is_capped_and_ignores_their_order():
-    forward, backward = (read_batch(photos(0, 12)[::step], run(max_photos=7)) for step in (1, -1))
+    forward, backward = (read_batch(photos(0, 12)[::step], run(detector="pixels", max_photos=7)) for step in (1, -1))
     assert len(forward.training_views) == 5
     assert np.array_equal(forward.training_views, backward.training_views)
 
@@ -71,7 +71,7 @@ def test_the_memory_for_reading_photos_does_not_depend_on_their_number():
     def peak_bytes(count):
         sources = [png(photo) for photo in np.random.default_rng(0).integers(256, size=(count, 16, 16, 3), dtype="u1")]
         tracemalloc.start()
-        read_batch(sources, run(max_photos=40))
+        read_batch(sources, run(detector="pixels", max_photos=40))
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak

@@ -7,10 +7,11 @@ import pytest
 
 from edge_clad import EdgeCladError, Station
 from edge_clad.learning.draft import Draft
-from edge_clad.learning.prepare import prepare
+from edge_clad.learning.prepare import Request, prepare
 from edge_clad.learning.requests import with_product
 from edge_clad.storage.database import reading, writing
 from edge_clad.work import Workers, silent
+from tests.belts import BOARD, GEAR, cutout, frame, scattered
 from tests.drawn import TINY, photos, save, save_all, unseen
 
 GOOD = photos(0, 17, start=100)
@@ -19,7 +20,7 @@ GOOD = photos(0, 17, start=100)
 def prepared(station, task, images):
     with writing(station.home) as stored:
         draft = Draft(stored, with_product(stored.manifest(), task, None))
-        return prepare(draft, task, images, "", Workers(1, silent))
+        return prepare(draft, Request(task, images), Workers(1, silent))
 
 
 def left_out(station, images, task="gear"):
@@ -67,8 +68,9 @@ def test_empty_scenes_do_not_vouch_for_each_other(station, task):
     ("images", "words"),
     [
         (photos(1, 6, start=100), "show 'board'"),
-        ([half_visible()], "leaving out 1: photo 1"),
-        ([*map(empty, range(6))], "no part like those learned"),
+        ([half_visible()], "cannot find this product's part"),
+        ([*map(empty, range(6))], "cannot find this product's part"),
+        ([unseen(0, "stain")], "leaving out 1: photo 1"),
     ],
 )
 def test_an_update_with_nothing_of_the_product_is_refused(station, images, words):
@@ -76,6 +78,21 @@ def test_an_update_with_nothing_of_the_product_is_refused(station, images, words
     with pytest.raises(EdgeCladError, match=words):
         station.learn("gear", images)
     assert station.status(prove=False) == before
+
+
+def test_a_whole_frame_is_screened_too(belt_station):
+    good, odd = photos(2, 17, start=100), [np.hstack([unseen(2)[:, 256:], empty(0)[:, 256:]]), empty(1), empty(2)]
+    assert left_out(belt_station, [*good[:3], odd[0]], "fixed").keys() == {4}
+    assert left_out(belt_station, [*good, *odd], "fixed").keys() == {18, 19, 20}
+    assert left_out(belt_station, [*good[:2], *in_new_light(good[2:])], "fixed") == {}
+    with pytest.raises(EdgeCladError, match="no part like those learned"):
+        belt_station.learn("fixed", [*map(empty, range(6))])
+
+
+def test_another_products_part_is_left_out_and_the_good_one_beside_it_is_not(belt_station):
+    both = frame((cutout(GEAR), 250, 270), (cutout(BOARD), 650, 270))
+    batch = prepared(belt_station, "gear", [both, *scattered(GEAR, 5, start=100)])
+    assert len(batch.photos) == 6 and batch.left_out == {"photo 1": "it shows 'board'"}
 
 
 @pytest.mark.parametrize(("old", "new"), [(0, 1), (0, 3), (0, 10), (8, 8)])
@@ -90,27 +107,32 @@ def test_a_name_cannot_have_a_twin(tiny, name):
         tiny.learn(name, photos(0, 5))
 
 
-def test_a_grown_folder_never_sets_the_threshold_on_photos_that_were_trained_on(tiny):
-    def split_of(station):
-        with reading(station.home) as stored:
-            product = stored.manifest().product("gear")
-            return set(stored.blob(product.trained).decode().split()), set(product.good_scores)
-
-    trained, check = split_of(tiny)
-    lesson = tiny.learn("gear", photos(0, 20))
-    more_trained, more_check = split_of(tiny)
-    assert trained < more_trained and check < more_check and not more_trained & more_check
-    assert (lesson.task.photos, len(more_trained | more_check)) == (20, 20)
-    assert lesson.threshold_before not in (None, lesson.task.threshold)
-
-
-def test_nor_for_a_product_that_was_stored_with_no_record_of_them(tiny):
-    with writing(tiny.home) as stored:
+def learned_photos(station):
+    """The fingerprints of those that it was trained on, and the scores behind its threshold."""
+    with reading(station.home) as stored:
         product = stored.manifest().product("gear")
-        trained = set(stored.blob(product.trained).decode().split())
-        stored.save(stored.manifest().with_products([product.model_copy(update={"trained": None})]))
-    check = {photo.fingerprint for photo in prepared(tiny, "gear", photos(0, 40)).check}
-    assert check > product.good_scores.keys() and not check & trained
+        return set(stored.blob(product.trained).decode().split()), product.good_scores
+
+
+def test_a_grown_folder_never_sets_the_threshold_on_photos_that_were_trained_on(tiny):
+    trained, scores = learned_photos(tiny)
+    lesson = tiny.learn("gear", photos(0, 14))
+    more_trained, more_scores = learned_photos(tiny)
+    assert trained < more_trained and scores.items() < more_scores.items()
+    assert not (more_scores.keys() - scores.keys()) & trained
+    assert lesson.task.photos == len(more_trained) > 12 and lesson.threshold_before not in (None, lesson.task.threshold)
+
+
+def test_nor_for_a_detector_that_sets_photos_aside_even_with_no_record_of_them():
+    station = Station.open()
+    station.learn("gear", photos(0, 6), preset="paper", replay="webp", locate="off", settings=TINY)
+    trained, scores = learned_photos(station)
+    for has_record in (True, False):
+        with writing(station.home) as stored:
+            product = stored.manifest().product("gear").model_copy(update={} if has_record else {"trained": None})
+            stored.save(stored.manifest().with_products([product]))
+        check = {photo.fingerprint for photo in prepared(station, "gear", photos(0, 30)).check}
+        assert check > scores.keys() and not check & trained
 
 
 def test_a_photo_a_little_over_the_threshold_is_learned_but_never_sets_it(station):
@@ -119,4 +141,5 @@ def test_a_photo_a_little_over_the_threshold_is_learned_but_never_sets_it(statio
     faint = list(islice((image for image in blends if station.inspect(image).score > threshold), 3))
     batch = prepared(station, "gear", faint + GOOD)
     assert not batch.left_out and {"photo 1", "photo 2", "photo 3"} <= {photo.name for photo in batch.training}
+    assert {photo.name for photo in batch.photos if photo.fingerprint in batch.doubtful} >= {"photo 3"}
     assert left_out(station, faint[2:] + GOOD[:1]).keys() == {1}

@@ -32,6 +32,18 @@ def test_a_released_station_opens_whole_and_goes_on_learning(name, tmp_path):
     assert [task.name for task in station.status().tasks] == ["gear", "board"]
 
 
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_a_released_product_can_be_corrected_and_updated_and_stays_a_whole_frame(name, tmp_path):
+    station = unpacked(name, tmp_path / "home")
+    station.set(budget="1MB", task="gear", threshold=0.01)
+    defects = station.status(prove=False).task("gear").confirmed_defects
+    station.correct("gear", unseen(0), "good")
+    assert station.correct("gear", unseen(0, "missing"), "defect")[0].verdict == "defect"
+    task = station.learn("gear", photos(0, 5, start=50)).task
+    assert (task.located, task.confirmed_defects, task.missed_defects) == (False, defects + 1, 0)
+    assert station.inspect(photos(0, 1, start=500)[0]).score == pytest.approx(1, abs=0.5)
+
+
 def test_a_released_stations_last_change_can_still_be_undone(tmp_path):
     station = unpacked("station-2-features", tmp_path / "home")
     with reading(station.home) as stored:
