@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
+import cv2
 import numpy as np
 
 from edge_clad.detectors.registry import detector_for
@@ -15,11 +16,13 @@ from edge_clad.diagnosis.timing import Timing, time_inspections
 from edge_clad.imaging.drawn import Part
 from edge_clad.imaging.files import Pixels, encode_image, read_image
 from edge_clad.imaging.views import resize
+from edge_clad.inference.framing import Framing
 from edge_clad.learning.plan import Job, candidate_plans, photo_bytes
+from edge_clad.parts import Frame
 from edge_clad.replay.codecs import plain_codec
 from edge_clad.settings import Settings
 from edge_clad.station import Station
-from edge_clad.storage.database import FILE_NAME, reading
+from edge_clad.storage.database import FILE_NAME, read_blob, reading
 
 COMFORTABLE_SAMPLES = 12
 """For one product: ten to replay and two to check."""
@@ -34,7 +37,7 @@ class ProductBytes:
     samples: int
     replay_bytes: int
     model_bytes: int
-    """Its adapter and mask, and its network if no other product uses that."""
+    """Its adapter, masks and locator, and its network if no other product uses that."""
 
 
 @dataclass(frozen=True)
@@ -84,18 +87,24 @@ def profile_station(station: Station, images: Sequence[Path], budget_bytes: int 
         manifest, blobs, samples = stored.manifest(), stored.blob_sizes(), stored.all_samples()
     settings, status, device = manifest.require_models().settings, station.status(), station.device
 
+    detector, read = detector_for(settings), partial(read_blob, station.home)
+    framings = [Framing.load(product, detector, read) for product in manifest.products]
     # Thumbnails would pack far better than photos do, so they cannot stand in for them.
     stand_ins = {
-        name: [plain_codec(settings).decode(each.data) for each in own[:3] if each.role == "replay"] or [_drawn()]
+        name: [plain_codec(settings).decode(each.data) for each in own[:3] if each.role == "replay"]
         for name, own in samples.items()
         if settings.replay != "scale"
-    } or {name: [_drawn()] for name in samples}
+    }
+    whole_views = {each.name: stand_ins.get(each.name, []) for each in manifest.products if each.tiles == 1}
     photos: list[tuple[Path | bytes, str | None]] = [(path, None) for path in images] or [
-        (encode_image(resize(views[0], _PHOTO_PX, _PHOTO_PX), ".png"), name) for name, views in stand_ins.items()
+        (encode_image(_stand_in_photo(each, whole_views.get(each.product.name, ())), ".png"), each.product.name)
+        for each in framings
     ]
     timing = time_inspections(station, photos)
-    pictures = map(read_image, images) if images else (view for views in stand_ins.values() for view in views)
-    views = [detector_for(settings).view(picture) for picture in islice(pictures, _MEASURED_VIEWS)]
+    views = [_view_of(read_image(image), framings) for image in images[:_MEASURED_VIEWS]] or [
+        view for own in stand_ins.values() for view in own
+    ][:_MEASURED_VIEWS]
+    views = views or [detector.view(_drawn())]
 
     ram_bytes, tiles = ram_budget_bytes(device), max(product.tiles for product in manifest.products)
     largest, held = photo_bytes([photo for photo, _ in photos]), max(1, sum(map(len, samples.values())))
@@ -113,15 +122,13 @@ def profile_station(station: Station, images: Sequence[Path], budget_bytes: int 
         device=device.name,
         provider=status.provider,
         threads=station.threads,
-        photos=f"{len(images)} given photo(s)" if images else f"stand-in PNGs of {_PHOTO_PX}x{_PHOTO_PX}",
+        photos=f"{len(images)} given photo(s)" if images else "stand-in PNGs",
         products=tuple(
             ProductBytes(
                 task.name,
                 task.samples,
                 task.replay_bytes,
-                blobs[each.adapter]
-                + blobs.get(each.ignore or "", 0)
-                + blobs[each.network] * (users[each.network] == 1),
+                sum(blobs[digest] for digest in each.own_blobs()) + blobs[each.network] * (users[each.network] == 1),
             )
             for task, each in zip(status.tasks, manifest.products, strict=True)
         ),
@@ -139,6 +146,29 @@ def profile_station(station: Station, images: Sequence[Path], budget_bytes: int 
         checks=checks,
         fits=all(check.fits for check in checks),
     )
+
+
+def _stand_in_photo(framing: Framing, views: Sequence[Pixels]) -> Pixels:
+    """A located product's is a part on its own background, at the size of its photos. Else it would not be read."""
+    if not (locator := framing.locator):
+        return resize(views[0] if views else _drawn(), _PHOTO_PX, _PHOTO_PX)
+    background, (height, width) = locator.backgrounds[0], locator.size_px
+    scene = resize(background.picture, *background.frame_px)
+    plain = np.full((height, width, 3), 255 * (scene.mean() < 128), np.uint8)
+    part, cover = (
+        resize(views[0], height, width) if views else plain,
+        cv2.resize(locator.usual, (width, height)).round(),
+    )
+    centring = np.array([[1, 0, (scene.shape[1] - width) // 2], [0, 1, (scene.shape[0] - height) // 2]], float)
+    part, cover = (cv2.warpAffine(each, centring, scene.shape[1::-1]) for each in (part, cover))
+    return cv2.blendLinear(part, scene, cover, 1 - cover)
+
+
+def _view_of(image: Pixels, framings: Sequence[Framing]) -> Pixels:
+    """As it would be stored: the first part that any product finds in it, or else the frame."""
+    frame = Frame(image)
+    parts = (each.view(frame, found) for each in framings for found in each.find(frame) if found.kind == "part")
+    return next(parts, framings[0].view(frame, None))
 
 
 def _drawn() -> Pixels:

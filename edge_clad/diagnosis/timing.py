@@ -55,6 +55,7 @@ def _measure(home: Path, device: Profile, threads: int, photos: Sequence[tuple[P
             stages[stage].append(milliseconds)
         if time.monotonic() > deadline:
             break
+    stages["total"] = stages.pop("total")  # A stage may have first run after it was listed.
     latencies = tuple(
         Latency(stage, *np.percentile(times, (50, 99)).round(2).tolist()) for stage, times in stages.items()
     )

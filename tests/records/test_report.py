@@ -4,12 +4,14 @@ import re
 from contextlib import closing
 from html import unescape
 
+import cv2
 import numpy as np
 import pytest
 
 from edge_clad import EdgeCladError
 from edge_clad.imaging.files import read_image
 from edge_clad.imaging.regions import Region
+from edge_clad.line.result import Result
 from edge_clad.records.defect_map import DefectMap
 from edge_clad.records.downtime import Spells
 from edge_clad.records.pictures import keep_picture, screen_pictures
@@ -17,6 +19,7 @@ from edge_clad.records.report import shift_report
 from edge_clad.records.rows import Search
 from edge_clad.results import InspectedPart
 from edge_clad.storage.history import HistoryFile
+from tests.belts import BOARD, cutout, frame
 from tests.recorded import SIX_MS, history_of, noise, result
 
 LOT = "<b>4711"
@@ -81,6 +84,18 @@ def test_a_defect_has_one_place_on_the_part_however_the_part_lay():
         places.add(result(1, "defect", parts=(part,)).as_dict() | {"has_image": False})
     drawn = places.drawn(None, None).astype(int)
     assert places.most == 2 and drawn[240, 440, 0] - drawn[240, 440, 1] > 100 and np.ptp(drawn[240, 40]) == 0
+
+
+def test_located_parts_keep_their_overlay_in_place_and_share_one_place_in_the_map(belt_station):
+    spotted, places = cv2.circle(cutout(BOARD).copy(), (160, 155), 7, (255, 0, 0, 255), cv2.FILLED), DefectMap()
+    for x, angle in ((250, 0), (480, 100), (700, -130)):
+        image = cv2.resize(frame((spotted, x, 270, angle)), None, fx=2, fy=2)
+        inspection = belt_station.inspect(image)
+        places.add(Result(1, "", inspection, None).as_dict() | {"has_image": False})
+        plain, overlay = (read_image(each).astype(int) for each in screen_pictures(inspection, image))
+        spot = (cv2.getRotationMatrix2D((0, 0), -angle, 1)[:, :2] @ (50, 45) + (x, 270)) * 1280 / 960
+        assert np.argwhere(np.abs(overlay - plain).max(2) > 30).mean(0)[::-1] == pytest.approx(spot, abs=25)
+    assert places.most == 3
 
 
 def test_the_commands(shift, toy, run, tmp_path):
