@@ -7,6 +7,7 @@ import typer
 
 from edge_clad.cli import terminal
 from edge_clad.cli.options import Json, Place
+from edge_clad.cli.serving import LineFile
 from edge_clad.errors import EdgeCladError, require_extra
 from edge_clad.sizes import format_size, parse_size
 
@@ -72,7 +73,7 @@ def profile(
     raise typer.Exit(0 if costs.fits else 1)
 
 
-def doctor(place: Place, as_json: Json = False) -> None:
+def doctor(place: Place, as_json: Json = False, line: LineFile = None) -> None:
     """Check libraries, disk, checksums, providers and camera. Exits 1 if there is a fault.
 
     Example: edge-clad doctor
@@ -82,7 +83,7 @@ def doctor(place: Place, as_json: Json = False) -> None:
     from edge_clad.storage.files import find_home
 
     has_fault = False
-    for finding in examine(find_home(place.home), load_profile(place.device, place.provider)):
+    for finding in examine(find_home(place.home), load_profile(place.device, place.provider), line):
         terminal.show(finding, as_json, terminal.show_finding)
         has_fault |= finding.level == "fault"
     raise typer.Exit(int(has_fault))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from edge_clad.cli import terminal
-from edge_clad.cli.options import Budget, Ignore, Place, Roi, Source, Task
+from edge_clad.cli.options import Budget, Ignore, Place, Roi, Source, Task, Track, parse_rate
 from edge_clad.errors import EdgeCladError
 
 if TYPE_CHECKING:
@@ -35,7 +35,10 @@ def learn(
     ignore: Ignore = None,
     roi: Roi = None,
     source: Source = None,
-    frames: Annotated[int, typer.Option(min=1, max=1000, help="How many photos to take from the source.")] = 100,
+    track: Track = False,
+    frames: Annotated[
+        int | None, typer.Option(min=1, max=1000, help="How many photos to take from it: 100, or 30 with --track.")
+    ] = None,
     every: Annotated[float, typer.Option(min=0, max=600, metavar="SECONDS", help="Between a camera's photos.")] = 1.0,
     config: Annotated[Path | None, typer.Option(help="A TOML file of settings that change the preset's.")] = None,
     backbone: Annotated[
@@ -47,6 +50,7 @@ def learn(
     Example: edge-clad learn --task bottle photos/good
     """
     from edge_clad.learning.requests import check_name, require_learning
+    from edge_clad.line.collecting import collected
     from edge_clad.line.sources.opening import captured, open_source
     from edge_clad.settings import read_config
 
@@ -57,18 +61,24 @@ def learn(
         _check_picture_name(sheet)
     if images and source:
         raise EdgeCladError("give photos or --source, not both")
-    if not (images or source) and (images := _default_folder(task, bool(station.device.camera))):
+    if images and track:
+        raise EdgeCladError("--track needs a camera or a video as --source, and takes no photos")
+    if not (images or source or track) and (images := _default_folder(task, bool(station.device.camera))):
         terminal.say(f"Learning {task} from {images[0]}")
     with ExitStack() as stack:
         progress = stack.enter_context(terminal.progress_bars())
         if not images:
             with closing(open_source(source or "camera", station.device)) as opened:
                 terminal.say(f"Learning {task} from {opened.name}")
-                images = stack.enter_context(captured(opened, frames, every, progress))
+                images = stack.enter_context(
+                    collected(opened, frames or 30, progress)
+                    if track
+                    else captured(opened, frames or 100, every, progress)
+                )
         lesson = station.learn(
             task,
             images,
-            locate=locate,  # type: ignore[arg-type]
+            locate="on" if track and locate == "auto" else locate,  # type: ignore[arg-type]
             empty=empty or (),
             defects=defects or (),
             preset=preset,
@@ -130,7 +140,7 @@ def set_(
     if no_mask and (ignore or roi):
         raise EdgeCladError("give a mask or --no-mask, not both")
     station = place.open()
-    rate = None if false_rejects is None else _parse_rate(false_rejects)
+    rate = None if false_rejects is None else parse_rate(false_rejects)
     mask: Path | Literal[False] | None = False if no_mask else ignore
     station.set(
         budget=budget, task=task, threshold=threshold, false_rejects=rate, ignore=mask, roi=roi, on_part=on_part
@@ -201,13 +211,6 @@ def _default_folder(task: str, has_camera: bool) -> list[Path]:
         f"no photos were given, and there is no folder ./{task} or ./data/{task} and no camera in the profile: "
         "give the photos after the name, or --source"
     )
-
-
-def _parse_rate(text: str) -> float:
-    try:
-        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        raise EdgeCladError(f"{text!r} is not a rate: write it like 0.01 or 1%") from None
 
 
 COMMANDS = (learn, correct, set_, align, forget, rollback)
