@@ -24,9 +24,9 @@ def free_port():
 
 
 class Served(httpx.Client):
-    def __init__(self, folder, options, environment):
+    def __init__(self, folder, options, environment, subcommand="serve"):
         self._errors = tempfile.TemporaryFile("w+")  # noqa: SIM115
-        command = [sys.executable, "-m", "edge_clad", "serve", *map(str, options)]
+        command = [sys.executable, "-m", "edge_clad", subcommand, *map(str, options)]
         command += [] if "--port" in options else ["--port", "0"]
         self.process = subprocess.Popen(
             command, cwd=folder, env=os.environ | environment, stdout=subprocess.PIPE, stderr=self._errors, text=True

@@ -23,7 +23,7 @@ from edge_clad.parts.drawn_belt import Belt, Conveyor, drawn_cutout
 from edge_clad.work import silent
 from tests.drawn import TINY, save_video
 from tests.line.test_line import Listener
-from tests.serving import eventually
+from tests.serving import Served, eventually
 
 BELT, PITCH_PX, STEP_PX, RATE = Belt("green", 300, 640), 240, 32, 25
 
@@ -120,3 +120,10 @@ def test_a_product_that_is_judged_whole_is_refused_with_the_remedy(toy):
     config = LineConfig(track=True).with_options(["simulated"], [])
     with pytest.raises(EdgeCladError, match="learn it again with --locate on"), running(toy, config):
         pass
+
+
+def test_the_simulated_conveyor_sorts_its_gears(device, tmp_path):
+    with Served(tmp_path, ["--device", device(preset="fast")], {}, "conveyor") as server:
+        eventually(lambda: (counts := server.get("/line").json()["counts"])["good"] and counts["defect"], 120)
+        assert all(each["passage"] or each["error"] for each in server.get("/results").json())
+    assert not (tmp_path / "home").exists()

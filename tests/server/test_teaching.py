@@ -71,12 +71,12 @@ def test_corrections_masks_thresholds_and_rollback(tiny, serve):
     score = server.inspect(png(unseen(0, "stain")))["score"]
     assert server.get("/products/scores?task=gear").json()["defects"] == [pytest.approx(score, rel=1e-3)]
     server.put("/products/ignore?task=gear", content=png(corner_mask()))
-    assert server.patch("/products", json={"task": "gear", "threshold": 7}).json()["tasks"][0]["threshold"] == 7
+    assert server.patch("/products", json={"task": "gear", "threshold": 0.5}).json()["tasks"][0]["threshold"] == 0.5
     change = server.get("/rollback").json()
     assert "threshold" in change["what"] and server.post("/rollback", params={"id": job["change"]}).status_code == 409
     undone = server.post("/rollback", params={"id": change["id"]}).json()
-    assert undone["undone"] == change and undone["tasks"][0]["threshold"] < 7 and undone["tasks"][0]["has_mask"]
-    server.patch("/products", json={"task": "gear", "threshold": 7})
+    assert undone["undone"] == change and undone["tasks"][0]["threshold"] > 0.5 and undone["tasks"][0]["has_mask"]
+    server.patch("/products", json={"task": "gear", "threshold": 0.5})
     assert server.patch("/products", json={"task": "gear", "threshold": "auto"}).json()["tasks"] == undone["tasks"]
     assert server.patch("/products", json={"budget": 1}).status_code == 400
     assert "Warning" not in server.errors()
