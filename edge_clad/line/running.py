@@ -16,6 +16,8 @@ from edge_clad.line.sources.opening import open_source
 from edge_clad.line.tracking import untrackable
 from edge_clad.station import Station
 
+_JOIN_S = 5
+
 
 def configured_outputs(config: LineConfig, device: Profile) -> Iterator[Link]:
     """A library that is an extra is imported only if it is used."""
@@ -53,7 +55,7 @@ def running(station: Station, config: LineConfig, outputs: Iterable[Output] = ()
     if station.status(prove=False).tasks:
         station.prove()
     outputs = [*outputs, *configured_outputs(config, station.device)]
-    with ExitStack() as stack:
+    with closing(_Threads()) as threads, ExitStack() as stack:
         sources = {
             name: stack.enter_context(closing(open_source(camera.source, camera.profile(station.device), True)))
             for name, camera in config.cameras.items()
@@ -69,15 +71,22 @@ def running(station: Station, config: LineConfig, outputs: Iterable[Output] = ()
             stack.callback(output.stop)
             line.outputs.append(output)
         stack.callback(line.close)
-        _in_background(line.supervisor.watch)
+        threads.run(line.supervisor.watch)
         for name in sources.keys() - line.cameras.keys():
-            _in_background(follow_frames, line, [name])
+            threads.run(follow_frames, line, [name])
         if config.track:
-            _in_background(follow_parts, line, config.max_wait_s)
+            threads.run(follow_parts, line, config.max_wait_s)
         elif config.every_s is not None and line.cameras:
-            _in_background(follow_frames, line, list(line.cameras), config.every_s)
+            threads.run(follow_frames, line, list(line.cameras), config.every_s)
         yield line
 
 
-def _in_background(work: Callable[..., None], *arguments: object) -> None:
-    threading.Thread(target=work, args=arguments, name=work.__name__, daemon=True).start()
+class _Threads(list[threading.Thread]):
+    def run(self, work: Callable[..., None], *arguments: object) -> None:
+        self.append(threading.Thread(target=work, args=arguments, name=work.__name__, daemon=True))
+        self[-1].start()
+
+    def close(self) -> None:
+        """A thread that is inside OpenCV or ONNX Runtime when Python exits can abort the process."""
+        for thread in self:
+            thread.join(_JOIN_S)
