@@ -39,9 +39,9 @@ class Window:
     def contrast(self) -> Array:
         return self.difference.contrast(self.backdrop.background.coarse)
 
-    def in_frame(self, to_window: Array, shape: tuple[int, ...]) -> Array:
+    def in_frame(self, to_window: Array, shape: tuple[int, ...], inset: float = 0) -> Array:
         """float32 over a crop: 1 where it lies inside the frame."""
-        return inside(self.frame_box[0], self.frame_box[1], to_window, shape)
+        return inside(self.frame_box[0] + inset, self.frame_box[1] - inset, to_window, shape)
 
     def standing_out(self, limits: Limits) -> Array:
         return (self.difference.contrast(limits) > 1).view(np.uint8) & self.noticed
@@ -145,6 +145,20 @@ class Blob:
             window.backdrop, window.to_source @ to_window, window.image[near], difference, window.noticed[near]
         )
         return Blob(small, self.mask[near], self.raw[near]), to_window
+
+    def without_specks(self, place: Array, most_area: float) -> tuple["Blob", list[Array]]:
+        """The blob without the loose specks that lie outside the part's `place`, and their outlines."""
+        count, labels, stats, _ = cv2.connectedComponentsWithStats(np.ascontiguousarray(self.raw))
+        is_speck = stats[:, cv2.CC_STAT_AREA] <= most_area
+        is_speck[0] = is_speck[labels[place > 0]] = False
+        if count < 3 or not is_speck.any():
+            return self, []
+        specks = is_speck.view(np.uint8).take(labels.astype(np.intp))
+        # Closing may have bridged a speck to the part, and the bridge goes with it.
+        loose = cv2.dilate(specks, np.ones((7, 7), np.uint8)) > cv2.bitwise_or(place, self.raw - specks)
+        contours, _ = cv2.findContours(specks, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        rest = self.mask * ~loose
+        return self.with_mask(rest) if rest.any() else self, [each[:, 0] for each in contours]
 
     def splits(self, part_area: float) -> Iterator[list["Blob"]]:
         """Ways to part the blob at its necks, the narrowest first."""

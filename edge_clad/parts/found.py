@@ -35,7 +35,7 @@ class Found:
     background: Array
     """The background's RGB here."""
     neighbours: tuple[Array, ...] = field(default=(), repr=False)
-    """The outlines of all else that was found in the frame."""
+    """The outlines of all else that was found in the frame, and of the dust beside this part."""
 
     @property
     def angle(self) -> float:
@@ -60,29 +60,38 @@ class Found:
         to_source = np.vstack([self.to_source, (0, 0, 1)]) @ to_crop
         frame = Frame.of(image)
         crop = _resampled(frame, to_source, height, width)
-        cover = np.zeros((height, width), np.uint8)
         if self.neighbours:
-            self._cover_neighbours(cover, np.linalg.inv(to_source))
+            self._paint_out_neighbours(crop, np.linalg.inv(to_source))
         x, y, box_width, box_height = self.box
-        if min(x, y, frame.width - x - box_width, frame.height - y - box_height) < 0.02 * max(box_width, box_height):
-            # Repeating the frame's edge carries a handle on, but would draw a streak from a part that only touches it.
-            outside = 1 - inside((0, 0), (frame.width - 1, frame.height - 1), to_source, cover.shape)
-            to_silhouette = zoom(*np.divide(self.silhouette.shape, self.size_px)[::-1]) @ to_crop
-            cover = np.maximum(
-                cover, (255 * outside * (1 - sample(self.silhouette, to_silhouette, cover.shape))).astype(np.uint8)
-            )
-        if not cv2.countNonZero(cover):
+        if min(x, y, frame.width - x - box_width, frame.height - y - box_height) > 0.02 * max(box_width, box_height):
             return crop
-        share = cover / np.float32(255)
+        # Repeating the frame's edge carries a handle on, but would draw a streak from a part that only touches it.
+        outside = 1 - inside((0, 0), (frame.width - 1, frame.height - 1), to_source, crop.shape)
+        to_silhouette = zoom(*np.divide(self.silhouette.shape, self.size_px)[::-1]) @ to_crop
+        share = outside * (1 - sample(self.silhouette, to_silhouette, crop.shape, cv2.BORDER_REPLICATE))
         return cv2.blendLinear(np.full_like(crop, self.background.round()), crop, share, 1 - share)
 
-    def _cover_neighbours(self, cover: Array, to_view: Array) -> None:
+    def _paint_out_neighbours(self, crop: Pixels, to_view: Array) -> None:
+        """With the belt around them, which may lie in this part's shadow."""
         own, *others = (moved(each, to_view).round().astype(np.int32) for each in (self.outline, *self.neighbours))
-        rim = max(2, round(0.025 * math.sqrt(cover.size)))
+        cover, rim = np.zeros(crop.shape[:2], np.uint8), max(2, round(0.02 * math.sqrt(crop.size / 3)))
         for outline in others:
             cv2.fillPoly(cover, [outline], (255,))
         cv2.polylines(cover, others, True, (255,), 2 * rim)
-        cv2.fillPoly(cv2.blur(cover, (rim, rim), dst=cover), [own], (0,))
+        cv2.fillPoly(cv2.blur(cover, (rim // 2 | 1,) * 2, dst=cover), [own], (0,))
+        x, y, width, height = cv2.boundingRect(cover)
+        if not width:
+            return
+        belt = cv2.polylines(cv2.fillPoly((cover == 0).view(np.uint8), [own], (0,)), [own], True, (0,), rim)
+        near = slice(max(0, y - 2 * rim), y + height + 2 * rim), slice(max(0, x - 2 * rim), x + width + 2 * rim)
+        sums, counts = (
+            cv2.boxFilter(each, cv2.CV_32F, (4 * rim + 1,) * 2, normalize=False)
+            for each in (cv2.copyTo(crop[near], belt[near]), belt[near])
+        )
+        # Deep inside a large neighbour there is no belt to go by.
+        paint = cv2.convertScaleAbs((sums + self.background) / (counts[..., None] + 1))
+        share = cover[near] / np.float32(255)
+        crop[near] = cv2.blendLinear(paint, crop[near], share, 1 - share)
 
 
 def _resampled(frame: Frame, to_source: Array, height: int, width: int) -> Pixels:

@@ -76,7 +76,8 @@ class Locator:
         found = self.find_on(min(backdrops, key=lambda each: each.unlikeness))
         found.sort(key=lambda each: math.dist(each.centre, (frame.width / 2, frame.height / 2)))
         return [
-            replace(each, neighbours=tuple(other.outline for other in found if other is not each)) for each in found
+            replace(each, neighbours=(*each.neighbours, *(other.outline for other in found if other is not each)))
+            for each in found
         ]
 
     def cut(self, image: Pixels | Frame, found: Found, height: int, width: int, turn_degrees: float = 0.0) -> Pixels:
@@ -183,12 +184,17 @@ class Locator:
         return 1 - float((self.usual * blob.window.in_frame(to_window, self.usual.shape)).sum() / self.usual.sum())
 
     def _found(self, kind: Kind, blob: Blob, to_window: Array | None) -> Found:
+        to_window, specks = self.appearance.centred_on(blob) if to_window is None else to_window, list[Array]()
+        if kind == "part":
+            blob, from_near = blob.close_up()
+            to_window = np.linalg.inv(from_near) @ to_window
+            place = sample((self.usual > 0.3).view(np.uint8), np.linalg.inv(to_window), blob.mask.shape)
+            blob, specks = blob.without_specks(place, self.dust / 2)
         window, frame = blob.window, blob.window.backdrop.frame
-        to_window = self.appearance.centred_on(blob) if to_window is None else to_window
         silhouette = sample(blob.mask.astype(np.float32), to_window, self.usual.shape)
         if kind == "part" and blob.contact.any():
             # What the frame's edge hides, as it did of the training parts, is not missing.
-            silhouette = np.where(window.in_frame(to_window, self.usual.shape) > 0, silhouette, self.usual)
+            silhouette = np.maximum(silhouette, self.usual * (1 - window.in_frame(to_window, self.usual.shape, 1.5)))
         outline = moved(blob.contour, window.to_source).astype(np.float32)
         half_step = window.to_source[0, 0] / 2
         left, top = np.maximum(outline.min(axis=0) - half_step + 0.5, 0).astype(int).tolist()
@@ -204,6 +210,7 @@ class Locator:
             misfit=self.appearance.misfit(blob),
             light=light,
             background=colour,
+            neighbours=tuple(moved(each, window.to_source) for each in specks),
         )
 
     def _another_scene(self, frame: Frame) -> Found:

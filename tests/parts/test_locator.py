@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from edge_clad.errors import StorageError
-from edge_clad.parts import Frame, Locator
+from edge_clad.parts import Frame, Locator, fit_locator
 from edge_clad.parts.drawn_belt import BELT_KINDS
 from edge_clad.parts.frame import moved
 from tests.parts.scenes import HEIGHT, SIDE, WIDTH, cutout, kinds, locator, scene
@@ -135,6 +135,26 @@ def test_a_crop_shows_the_same_part_at_any_angle_without_its_neighbour():
     one, other = (finder.cut(each, finder.find(each)[0], 64, 64).astype(int) for each in (alone, crowded))
     assert kinds(finder.find(crowded)) == ["part", "stranger"]
     assert np.quantile(np.abs(one - other).max(axis=2), 0.995) < 50
+
+
+def test_dust_close_to_a_part_is_neither_in_its_crop_nor_in_its_outline():
+    finder, clean = locator("biscuit"), scene((cutout("biscuit"), 300, 180))
+    dusty = cv2.circle(clean.copy(), (252, 180), 2, (255, 255, 255), cv2.FILLED)
+    [before], [after] = finder.find(clean), finder.find(dusty)
+    assert after.box == pytest.approx(before.box, abs=2)
+    assert after.cut(dusty, 100, 100)[..., 2].max() < 130
+
+
+def test_a_handle_that_leaves_the_frame_as_it_did_in_training_goes_on_unbroken():
+    rng, bracket = np.random.default_rng(0), cutout("bracket")
+    images = [scene((bracket, 320 + x, 63 + y), kind="white")[25:] for x, y in rng.uniform(-2, 2, (6, 2))]
+    images = [cv2.resize(each, None, fx=2.3, fy=2.3)[::-1].copy() for each in images]
+    finder, _ = fit_locator(images)
+    for image in images:
+        [found] = finder.find(image)
+        handle = cv2.erode((finder.usual > 0.9).view(np.uint8), np.ones((3, 3), np.uint8)) > 0
+        assert found.kind == "part"
+        assert found.cut(image, *finder.usual.shape)[handle][:, 2].max() < 100
 
 
 def test_a_hairline_fades_in_a_small_crop_but_is_never_skipped():
