@@ -65,7 +65,8 @@ function refresh() {
     if (!line.can_inspect) seen.faultAt = Date.parse(line.now);
     const tasks = JSON.stringify([line, ...line.cameras].map(({ task }) => task));
     if (tasks !== expected) [expected, seen.changeoverAt] = [tasks, Date.parse(line.now)];
-    $("trigger").hidden = $("live").hidden = !cameraNames().length;
+    $("live").hidden = !cameraNames().length;
+    $("trigger").hidden = $("live").hidden || line.tracking;
     $("upload").hidden = line.has_source;
     showNewest();
   }

@@ -141,6 +141,7 @@ addEventListener("products", () => {
   goTo(COLLECT);
 });
 
+good.box.append($("passing"));
 fill($("trays"), ...trays.map((each) => each.box));
 acceptDrops($("setup-screen"), (files) => (step === TRY ? tryFiles(files) : step === COLLECT && act(good.add)(files)));
 for (const id of ["back-to-collect", "back-from-lesson", "back-from-try"]) $(id).onclick = () => goTo(COLLECT);

@@ -22,21 +22,24 @@ export async function decoded(source) {
   return image;
 }
 
-export function outlined(image, { width, height, parts = [], camera }) {
+export function outlined(image, { width, height, parts = [], camera, passage }) {
   const unit = Math.max(width, height) / 100;
   const located = parts.filter((part) => part.outline.length || part.width < width || part.height < height);
-  const outlines = shape("svg", { viewBox: `0 0 ${width} ${height}` }, ...located.map((part) => outline(part, unit)));
-  return element("figure", {}, image, outlines, camera && element("figcaption", {}, camera));
+  // A tracked part's verdict says nothing of its neighbours, so they are put in the shade.
+  const holes = [{ x: 0, y: 0, width, height, outline: [] }, ...located];
+  const shade = passage && shape("path", { d: holes.map((each) => `M${cornersOf(each)}Z`).join(" ") });
+  const outlines = located.map((part) => outline(part, unit));
+  const layer = shape("svg", { viewBox: `0 0 ${width} ${height}` }, shade, ...outlines);
+  return element("figure", {}, image, layer, camera && element("figcaption", {}, camera));
+}
+
+function cornersOf({ x, y, width, height, outline }) {
+  const [right, bottom] = [x + width, y + height];
+  return outline.length ? outline.join(" ") : `${x},${y} ${right},${y} ${right},${bottom} ${x},${bottom}`;
 }
 
 function outline(part, unit) {
-  const { x, y, width, height } = part;
-  const box = [
-    [x, y],
-    [x + width, y],
-    [x + width, y + height],
-    [x, y + height],
-  ];
+  const { x, y } = part;
   const place = {
     x: Math.max(unit, x),
     y: Math.max(4 * unit, y - unit),
@@ -46,7 +49,7 @@ function outline(part, unit) {
   return shape(
     "g",
     { "data-verdict": part.verdict },
-    shape("polygon", { points: (part.outline.length ? part.outline : box).join(" ") }),
+    shape("polygon", { points: cornersOf(part) }),
     shape("text", place, joined(reasonOf(part), part.score?.toFixed(2))),
   );
 }
