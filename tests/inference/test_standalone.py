@@ -7,7 +7,9 @@ import onnxruntime
 import pytest
 
 from edge_clad import EdgeCladError, Station
+from edge_clad.parts import Locator
 from edge_clad.parts.drawn_belt import Belt, Placed, drawn_cutout
+from edge_clad.storage.database import read_blob, reading
 from tests.drawn import TINY, corner_mask, photos, unseen
 from tests.stored import unpacked
 
@@ -44,7 +46,7 @@ def board(seed=100):
 
 
 def nut(seed=100):
-    """Round, and never twice the same."""
+    """Round, so it has no pose."""
     rng, cutout = np.random.default_rng(seed), np.full((120, 120, 4), (190, 120, 70, 0), np.uint8)
     return cv2.circle(cutout, (60, 60), int(rng.integers(46, 50)), (190, 120, 70, 255), cv2.FILLED, cv2.LINE_AA)
 
@@ -56,6 +58,12 @@ def stills(cutout, belt=BELT):
 
 def laid(cutout, x=250, y=140, angle=37, belt=BELT):
     return belt.picture([Placed(cutout, x, y, angle)], np.random.default_rng(1))
+
+
+def locator_of(station, task):
+    with reading(station.home) as stored:
+        digest = stored.manifest().product(task).located.locator
+    return Locator.from_bytes(read_blob(station.home, digest))
 
 
 @pytest.fixture(scope="module")
@@ -133,6 +141,7 @@ def test_masks_go_along_with_a_located_product(on_belt, located, on_part):
 def test_every_learned_background_goes_along(on_belt):
     white = Belt("white", 300, 480)
     on_belt.learn("board", stills(board, white))
+    assert len(locator_of(on_belt, "board").backgrounds) == 2
     graph = Graph(on_belt, "board")
     for belt in (BELT, white):
         graph.assert_as_the_station(laid(board(), belt=belt))
@@ -141,6 +150,7 @@ def test_every_learned_background_goes_along(on_belt):
 def test_a_part_with_no_pose_is_judged_by_its_dents_on_an_older_encoder(tmp_path):
     station = unpacked("station-2-features", tmp_path / "home")
     station.learn("nut", stills(nut), locate="on")
+    assert not locator_of(station, "nut").has_pose
     graph, chipped = Graph(station, "nut"), cv2.circle(nut(), (104, 60), 20, (0, 0, 0, 0), cv2.FILLED)
     graph.assert_as_the_station(laid(nut()))
     graph.assert_as_the_station(laid(chipped))
