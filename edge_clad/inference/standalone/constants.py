@@ -56,12 +56,13 @@ def _geometry() -> Constants:
     def changes(*transforms: Array) -> Array:
         return np.dstack([each - np.eye(3) for each in transforms])
 
-    shifting, turning = changes(rigid(1, 0), rigid(0, 1)), [np.diag([1, 1, 0]), [[0, -1, 0], [1, 0, 0], [0, 0, 0]]]
+    shifting = changes(rigid(1, 0), rigid(0, 1))
+    by_cosine, by_sine = np.diag([1, 1, 0]), np.array([[0, -1, 0], [1, 0, 0], [0, 0, 0]])
     return {
         "IDENTITY": np.eye(3),
         "ZOOMING": changes(zoom(2, 1), zoom(1, 2)),
         "SHIFTING": shifting,
-        "MOVING": np.dstack([shifting, *turning]),
+        "MOVING": np.dstack([shifting, by_cosine, by_sine]),
         "ONE_PIXEL": np.ones((1, 1, 1, 1)),
     }
 
@@ -167,6 +168,9 @@ def _cut(framing: Framing, locator: Locator, view_shape: tuple[int, int]) -> Con
     def to_template(size: tuple[int, int]) -> Array:
         return zoom(*np.divide(locator.size_px, size)[::-1] / locator.step)
 
+    def widening(share: float) -> Array:
+        return _neighbours(_kernel_of(lambda each: cutting._widened(each, share), locator.usual.shape))
+
     mask_shape, part_mask = (view_shape[0] // 2, view_shape[1] // 2), framing.unmasked(None)
     footprint = cv2.resize(np.asarray(framing.footprint), mask_shape[::-1], interpolation=cv2.INTER_NEAREST)
     return {
@@ -176,7 +180,9 @@ def _cut(framing: Framing, locator: Locator, view_shape: tuple[int, int]) -> Con
         "FROM_MASK": to_template(mask_shape),
         "PART_MASK": _picture(np.ones(mask_shape) if part_mask is None else part_mask),
         "FINE_FOOTPRINT": _picture(footprint),
-        "MARGIN": _neighbours(_kernel_of(cutting._widened, locator.usual.shape)),
+        "KEPT": widening(cutting._KEPT),
+        "SMOOTHED": widening(cutting._SMOOTHED),
+        "FIVE_BY_FIVE": _neighbours(np.ones((5, 5))),
         "SOFTENING": _picture(_kernel_of(lambda each: cv2.GaussianBlur(each, (3, 3), 0))),
     }
 
