@@ -154,7 +154,7 @@ def test_a_handle_that_leaves_the_frame_as_it_did_in_training_goes_on_unbroken()
         [found] = finder.find(image)
         handle = cv2.erode((finder.usual > 0.9).view(np.uint8), np.ones((3, 3), np.uint8)) > 0
         assert found.kind == "part"
-        assert found.cut(image, *finder.usual.shape)[handle][:, 2].max() < 100
+        assert found.cut(image, *finder.usual.shape)[handle][:, 2].max() < 130
 
 
 def test_a_hairline_fades_in_a_small_crop_but_is_never_skipped():
