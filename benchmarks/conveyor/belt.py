@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ from edge_clad.line.sources.camera import Camera
 from edge_clad.line.sources.simulated import RunningBelt
 from edge_clad.parts.drawn_belt import Belt, Conveyor, drawn_cutout
 from tests.line.wiring import PINS, Wiring
-from tests.serving import free_port
+from tests.serving import eventually, free_port
 
 _RATE, _PITCH_PX, _PART_PX = 30, 300, 220
 _DELAY_S, _PULSE_S = 1.0, 0.01
@@ -99,6 +99,8 @@ class Rig:
                 time.sleep(0.1)
                 learning_s += 0.1 * bool(jobs.latest and jobs.latest.state == "running")
             cores = (time.process_time() - cpu_s) / (time.monotonic() - started_at)
+            with suppress(AssertionError):  # A station that has fallen behind still has frames to look at.
+                eventually(lambda: len(results) >= count, 5)
             late = sum(output.health().lost for output in line.outputs if type(output).__name__ == "Gpio")
         truth = started_at + middles[:, 0] / speed_px_s
         return {

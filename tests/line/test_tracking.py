@@ -28,9 +28,9 @@ from tests.serving import Served, eventually
 BELT, PITCH_PX, STEP_PX, RATE = Belt("green", 300, 640), 240, 32, 25
 
 
-def belt_with(count, stained=(), seed=0):
+def belt_with(count, boards=(), seed=0):
     rng = np.random.default_rng(seed)
-    cutouts = [drawn_cutout(0, rng, "stain" if index in stained else None, 170) for index in range(count)]
+    cutouts = [drawn_cutout(int(index in boards), rng, None, 170) for index in range(count)]
     conveyor = Conveyor(BELT, cutouts.__getitem__, PITCH_PX, count, seed)
     return conveyor, [conveyor.frame(travel) for travel in range(0, count * PITCH_PX + 900, STEP_PX)]
 
@@ -64,12 +64,19 @@ def test_the_ejectors_time_is_when_the_part_passes_the_middle_and_a_fault_is_tol
     assert (fault.found, fault.frame.error) == (None, "the camera is lost")
 
 
+def test_parts_that_pass_while_frames_are_missing_do_not_go_untold(taught):
+    frames, find = timed(belt_with(6, seed=1)[1]), partial(taught[0].find_parts, task="gear")
+    assert [bool(each.found) for each in sightings(frames[:20] + frames[22:], find)] == [True] * 6
+    errors = [each.frame.error for each in sightings(frames[:20] + frames[35:], find) if not each.found]
+    assert errors == ["the belt moved too far between two frames, so parts may have passed unseen"]
+
+
 def test_inspect_gives_one_line_for_each_part(taught, run, tmp_path):
-    conveyor, pictures = belt_with(5, stained={2}, seed=2)
+    conveyor, pictures = belt_with(5, boards={2}, seed=2)
     save_video(tmp_path / "belt.avi", pictures)
     done = run("inspect", "--home", str(taught[0].home), "--source", "belt.avi", "--track", "--json", "--lot", "L7")
     results = [json.loads(line) for line in done.stdout.splitlines()]
-    assert [each["verdict"] for each in results] == ["good", "good", "defect", "good", "good"] and done.returncode == 1
+    assert [each["verdict"] == "good" for each in results] == [True, True, False, True, True] and done.returncode == 1
     lanes = [conveyor.placed(index).y for index in range(5)]
     assert [each["passage"]["y"] for each in results] == pytest.approx(lanes, abs=6)
     assert all(each["exposed"] and each["lot"] == "L7" and len(each["parts"]) == 1 for each in results)
