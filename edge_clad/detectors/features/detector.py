@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 TOP_SHARE = 0.006
 
 # The encoder skips the background, and a part's view is no larger than lets it skip the rest of a frame's cost.
-_PART_COST = 0.7
+_PART_COST = 0.62
 _SMALL_SIDE_PX = 8 * PATCH_PX
 _BACKBONE_CHANNELS = 384
 

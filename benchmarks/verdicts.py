@@ -1,0 +1,94 @@
+"""False rejects and misses at the shipped threshold, from few photos, with bad parts, or with bad photos among the good.
+
+Products are learned in turn in one station, and measured after the last.
+"""
+
+import argparse
+import tempfile
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomli
+
+from benchmarks.measure import DATA, save
+from edge_clad import Station
+from edge_clad.evaluation.datasets import LabelledPhoto, labelled_photos, product_folders
+from edge_clad.evaluation.evaluate import combine, score_product
+from edge_clad.imaging.folders import list_images
+from edge_clad.inference.thresholds import quantile_of
+from edge_clad.storage.database import reading
+
+RATES = (0.005, 0.01, 0.05)
+
+
+def run_draw(folders: Sequence[Path], home: Path, draw: int, options: argparse.Namespace) -> dict[str, Any]:
+    """Bad photos that a product was given, marked or not, are left out of its score."""
+    station, tested, left_out = Station.open(home), {}, {}
+    for folder in folders:
+        rng = np.random.default_rng(draw)
+        good, labelled = list_images(folder / "train/good"), labelled_photos(folder)
+        good = [good[index] for index in rng.permutation(len(good))[: options.photos]]
+        bad = [photo.path for photo in labelled if photo.defective]
+        given = [bad[index] for index in rng.permutation(len(bad))[: max(options.defects, options.unmarked, options.spare)]]
+        lesson = station.learn(
+            folder.name,
+            [*good[options.unmarked :], *given[: options.unmarked]],
+            defects=given[: options.defects],
+            locate=options.locate,
+            preset=options.preset,
+            settings=tomli.loads("\n".join(options.set)),
+        )
+        left_out[folder.name] = [sum((Path(name) in given) == is_bad for name in lesson.left_out) for is_bad in (False, True)]
+        tested[folder.name] = [photo for photo in labelled if photo.path not in given]
+    return measure(station, tested) | {"left_out_good_and_bad": left_out}
+
+
+def measure(station: Station, tested: dict[str, list[LabelledPhoto]]) -> dict[str, Any]:
+    """With what each false-reject rate in `RATES` would give: false rejects, then misses."""
+    with reading(station.home) as stored:
+        manifest = stored.manifest()
+    tasks, dial = [], np.zeros((len(RATES), 2), int)
+    for name, photos in tested.items():
+        results = list(station.inspect_many([photo.path for photo in photos]))
+        scores, bad = np.array([each.score for each in results]), np.array([photo.defective for photo in photos])
+        maps = [each.coarse_map for each in results if each.coarse_map is not None]
+        passed = [each.verdict == "good" and (photo.defective or each.task == name) for each, photo in zip(results, photos, strict=True)]
+        tasks.append(score_product(name, photos, maps, scores.tolist(), passed, sum(each.task == name for each in results)))
+        print(replace(tasks[-1], wrong=()), flush=True)
+        known = np.array([each.task == name and each.verdict != "unknown" for each in results])
+        for row, rate in zip(dial, RATES, strict=True):
+            passes = known & (scores <= quantile_of(manifest.product(name), 1 - rate))
+            row += (~passes & ~bad).sum(), (passes & bad).sum()
+    return {"overall": asdict(combine(tasks)), "tasks": [asdict(replace(each, wrong=())) for each in tasks], "dial": dial.tolist()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name", help="of the file in benchmarks/results")
+    parser.add_argument("--preset", default="balanced")
+    parser.add_argument("--data", type=Path, default=DATA / "mvtec")
+    parser.add_argument("--products", nargs="+", help="default: all, alphabetically")
+    parser.add_argument("--photos", type=int, help="so many of each product's, at random. Default: all")
+    parser.add_argument("--draws", type=int, default=1)
+    parser.add_argument("--defects", type=int, default=0, help="give so many bad parts to --defects")
+    parser.add_argument("--unmarked", type=int, default=0, help="swap so many of the good photos for bad ones")
+    parser.add_argument("--spare", type=int, default=0, help="leave so many bad photos out, to compare with those two")
+    parser.add_argument("--locate", default="auto")
+    parser.add_argument("--set", action="append", default=[], metavar="TOML", help="a setting, such as steps=1")
+    parser.add_argument("--home", type=Path, help="keep the first draw's station here")
+    options = parser.parse_args()
+
+    folders = [options.data / name for name in options.products] if options.products else product_folders(options.data)
+    draws = []
+    for draw in range(options.draws):
+        with tempfile.TemporaryDirectory() as scratch:
+            draws.append(run_draw(folders, options.home if options.home and not draw else Path(scratch), draw, options))
+            print(draws[-1]["overall"], draws[-1]["dial"], draws[-1]["left_out_good_and_bad"], flush=True)
+    save(options.name, {"preset": options.preset, "settings": options.set, "draws": draws})
+
+
+if __name__ == "__main__":
+    main()
