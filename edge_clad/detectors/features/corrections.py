@@ -15,11 +15,11 @@ from edge_clad.runtime.graphs import Adapter, Floats, Network, Reading
 
 _DEFECTS, _FLOORS, _EXCUSES = (ADAPTER_PREFIX + name for name in ("defects", "defect_floors", "excuses"))
 
-_WORST_PATCHES = 3
+_WORST_PATCHES = 2
 # The good samples are among the exemplars, so a new good part goes further than they do.
-_FLOOR_MARGIN = 1.3
+_FLOOR_MARGIN = 1.15
 _LEAST_FLOOR = 0.25
-_EXCUSE_ROUNDS = 8
+_EXCUSE_ROUNDS = 12
 
 
 def corrected_tables(
