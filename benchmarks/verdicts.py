@@ -1,4 +1,4 @@
-"""False rejects and misses at the shipped threshold, from few photos, with bad parts, or with bad photos among the good.
+"""False rejects and misses at the shipped threshold: from few photos, with bad parts, or with unmarked bad ones.
 
 Products are learned in turn in one station, and measured after the last.
 """
@@ -32,7 +32,9 @@ def run_draw(folders: Sequence[Path], home: Path, draw: int, options: argparse.N
         good, labelled = list_images(folder / "train/good"), labelled_photos(folder)
         good = [good[index] for index in rng.permutation(len(good))[: options.photos]]
         bad = [photo.path for photo in labelled if photo.defective]
-        given = [bad[index] for index in rng.permutation(len(bad))[: max(options.defects, options.unmarked, options.spare)]]
+        given = [
+            bad[index] for index in rng.permutation(len(bad))[: max(options.defects, options.unmarked, options.spare)]
+        ]
         lesson = station.learn(
             folder.name,
             [*good[options.unmarked :], *given[: options.unmarked]],
@@ -41,7 +43,9 @@ def run_draw(folders: Sequence[Path], home: Path, draw: int, options: argparse.N
             preset=options.preset,
             settings=tomli.loads("\n".join(options.set)),
         )
-        left_out[folder.name] = [sum((Path(name) in given) == is_bad for name in lesson.left_out) for is_bad in (False, True)]
+        left_out[folder.name] = [
+            sum((Path(name) in given) == is_bad for name in lesson.left_out) for is_bad in (False, True)
+        ]
         tested[folder.name] = [photo for photo in labelled if photo.path not in given]
     return measure(station, tested) | {"left_out_good_and_bad": left_out}
 
@@ -55,14 +59,23 @@ def measure(station: Station, tested: dict[str, list[LabelledPhoto]]) -> dict[st
         results = list(station.inspect_many([photo.path for photo in photos]))
         scores, bad = np.array([each.score for each in results]), np.array([photo.defective for photo in photos])
         maps = [each.coarse_map for each in results if each.coarse_map is not None]
-        passed = [each.verdict == "good" and (photo.defective or each.task == name) for each, photo in zip(results, photos, strict=True)]
-        tasks.append(score_product(name, photos, maps, scores.tolist(), passed, sum(each.task == name for each in results)))
+        passed = [
+            each.verdict == "good" and (photo.defective or each.task == name)
+            for each, photo in zip(results, photos, strict=True)
+        ]
+        tasks.append(
+            score_product(name, photos, maps, scores.tolist(), passed, sum(each.task == name for each in results))
+        )
         print(replace(tasks[-1], wrong=()), flush=True)
         known = np.array([each.task == name and each.verdict != "unknown" for each in results])
         for row, rate in zip(dial, RATES, strict=True):
             passes = known & (scores <= quantile_of(manifest.product(name), 1 - rate))
             row += (~passes & ~bad).sum(), (passes & bad).sum()
-    return {"overall": asdict(combine(tasks)), "tasks": [asdict(replace(each, wrong=())) for each in tasks], "dial": dial.tolist()}
+    return {
+        "overall": asdict(combine(tasks)),
+        "tasks": [asdict(replace(each, wrong=())) for each in tasks],
+        "dial": dial.tolist(),
+    }
 
 
 def main() -> None:

@@ -69,11 +69,11 @@ class Settings(Frozen):
     detector: str = "features"
     steps: PositiveInt = 240
     batch_size: Annotated[int, Field(ge=2, le=64)] = 4
-    max_photos: Annotated[int, Field(ge=5)] = 200
+    max_photos: Annotated[int, Field(ge=5)] = 160
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
 
     replay: Literal["webp", "raw", "scale"] = "webp"
-    replay_images: Annotated[int, Field(ge=0)] = 96
+    replay_images: Annotated[int, Field(ge=0)] = 48
     check_samples: Annotated[int, Field(ge=0, le=32)] = 12
     guard: bool = True
     strategy: Literal["distillation", "replay", "icarl", "gdumb"] = "distillation"
@@ -120,7 +120,14 @@ PRESETS = {
         side_px=448, exemplars=4096, directions=128, width=128, steps=400, drawn_defects=160, outliner_steps=400
     ),
     "paper": Settings(
-        detector="pixels", replay="scale", batch_size=2, steps=1500, pix2pix_width=8, max_photos=320, guard=False
+        detector="pixels",
+        replay="scale",
+        batch_size=2,
+        steps=1500,
+        pix2pix_width=8,
+        max_photos=320,
+        replay_images=96,
+        guard=False,
     ),
 }
 

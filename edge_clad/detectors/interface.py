@@ -85,6 +85,7 @@ class Workload:
     threads: int
     views: int
     """Those trained on, new and replayed."""
+    new_views: int
     tiles: int
     """How many the threads hold at once. 0 for a product that has none."""
     decoding_bytes: int

@@ -19,6 +19,7 @@ from edge_clad.storage.manifest import Placement, Product, ReadBlob
 # keeps its shadows and loses its dust. Beyond that is nothing but the background's colour.
 _KEPT, _SMOOTHED = 0.012, 0.04
 _REACH = 0.03
+_SPECK = 0.022
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +90,7 @@ class Framing:
 
     def _cut(self, frame: Frame, found: Found, height: int, width: int) -> Pixels:
         """The part and the place where it ought to be, on a plain background: no belt or dust reaches the detector."""
-        crop, place = found.cut(frame, height, width), found.silhouette > 0.5
+        crop, place = found.cut(frame, height, width), _without_specks(found.silhouette > 0.5)
         place |= self.locator.usual > 0.5 if self.locator else False
         size = max(1, width // 3), max(1, height // 3)
         around = cv2.medianBlur(cv2.resize(crop, size, interpolation=cv2.INTER_AREA), 5)
@@ -98,6 +99,8 @@ class Framing:
         return _blended(crop, cv2.resize(around, (width, height)), _widened(place, _KEPT))
 
     def _is_watched(self, found: Found, frame: Frame) -> bool:
+        if math.isinf(found.misfit):  # Another scene altogether.
+            return True
         mask = np.asarray(self.frame_mask)
         covered = np.zeros(mask.shape, np.uint8)
         corners = found.outline * (mask.shape[1] / frame.width, mask.shape[0] / frame.height)
@@ -132,5 +135,14 @@ def _blended(inside: Pixels, outside: Pixels, place: Watched) -> Pixels:
 
 
 def _widened(place: Array, share: float) -> Watched:
+    return cv2.dilate(place.astype(np.float32), _disc(place, share))
+
+
+def _without_specks(place: Array) -> Array:
+    """Dust that touches a part is taken into its silhouette."""
+    return cv2.morphologyEx(place.view(np.uint8), cv2.MORPH_OPEN, _disc(place, _SPECK)) > 0
+
+
+def _disc(place: Array, share: float) -> Array:
     side = 2 * round(share * math.sqrt(place.size)) + 1
-    return cv2.dilate(place.astype(np.float32), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)))
+    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from edge_clad.errors import EdgeCladError
+from edge_clad.inference.confidence import rate_at_most
 from edge_clad.storage.manifest import Product
 
 # The spread of scores that is assumed beforehand, and as how many photos that counts. With two or
@@ -116,9 +117,7 @@ def false_reject_bound(product: Product) -> float:
     """The false-reject rate that the photos rule out with 95% confidence, assuming no shape of tail."""
     total, threshold = len(product.good_scores), threshold_of(product)
     rejected = sum(score > threshold for score in product.good_scores.values())
-    rates = np.linspace(0, 1, 1001)
-    chance = sum(float(math.comb(total, k)) * rates**k * (1 - rates) ** (total - k) for k in range(rejected + 1))
-    return float(np.append(rates[chance <= 0.05], 1.0)[0])
+    return rate_at_most(rejected, total)
 
 
 def _student_over_normal(level: float, freedom: int) -> float:

@@ -130,8 +130,8 @@ def _peak_bytes(settings: Settings, threads: int, job: Job) -> int:
     detector = detector_for(settings)
     view, is_tiled = 3 * detector.view_px**2, job.tiles > 1
     photos = min(job.photos, settings.max_photos)
-    # An update repeats its new views, or its corrections, up to the number of those replayed.
-    taught = max(64, settings.max_photos if is_tiled else photos, settings.replay_images * job.is_update)
+    # Few photos are stretched with copies, and an update may learn its replayed views as if they were new.
+    taught = max(80, 12 + (settings.max_photos + 32 if is_tiled else photos), settings.replay_images * job.is_update)
     replayed = min(job.stored_samples, settings.replay_images * (1 + job.is_update)) * (
         2 if settings.augmentation else 1
     )
@@ -141,6 +141,6 @@ def _peak_bytes(settings: Settings, threads: int, job: Job) -> int:
     codec_bytes = pix2pix_bytes(settings) if settings.replay == "scale" else 0
     tiles = is_tiled * threads * job.tiles**2
     work = detector.learning_bytes(
-        Workload(threads, taught + replayed, tiles, decoding, codec_bytes, job.stored_samples > 0)
+        Workload(threads, taught + replayed, taught, tiles, decoding, codec_bytes, job.stored_samples > 0)
     )
     return job.resident_bytes + _TORCH_BYTES * (not job.has_torch) + job.stored_bytes + round(_MARGIN * (views + work))

@@ -46,11 +46,11 @@ def add_batch(draft: Draft, trained: Trained, workers: Workers) -> None:
     raw = np.array(
         workers.each("Calibrating", lambda photo: _score(draft, trained.scorer(scorer, photo), photo), judged)
     )
-    typical = product.typical_score if product.good_scores else geometric_mean(raw.tolist())
+    typical = product.typical_score if product.good_scores else geometric_mean(raw.clip(1e-6).tolist())
     if product.located:
         usual = [*product.good_scores.values(), *(raw / typical).tolist()]
         raw = np.maximum(
-            raw, _fit_shape(draft, task, judged, typical * predicted_quantile(usual, 1 - DEFAULT_FALSE_REJECTS))
+            raw, _fit_shape(draft, task, photos, judged, typical * predicted_quantile(usual, 1 - DEFAULT_FALSE_REJECTS))
         )
 
     parts: dict[object, list[tuple[float, str]]] = {}
@@ -79,12 +79,18 @@ def _score(draft: Draft, scorer: Scorer, photo: Photo) -> float:
     return scorer.of_tiles(picture, watched, draft.encoder).score
 
 
-def _fit_shape(draft: Draft, task: str, photos: Sequence[Photo], threshold: float) -> list[float]:
-    """Returns the photos' raw scores by their outlines. An update keeps the model, and may only loosen its limit."""
+def _fit_shape(
+    draft: Draft, task: str, photos: Sequence[Photo], judged: Sequence[Photo], threshold: float
+) -> list[float]:
+    """Returns the judged photos' raw scores by their outlines. An update may only loosen the model's limit."""
     product, framing = draft.manifest.product(task), draft.framing(task)
-    outlines = [(photo.found.silhouette, photo.group or 0) for photo in photos if photo.found]
+    outlines = [
+        (each.found.silhouette, at if each.group is None else each.group)
+        for at, each in enumerate(photos)
+        if each.found
+    ]
     if not (product.located and framing.locator and outlines):
-        return [0.0] * len(photos)
+        return [0.0] * len(judged)
 
     def fitted(without: int | None) -> ShapeModel:
         rest = [outline for outline, group in outlines if group % _SHAPE_FOLDS != without]
@@ -99,4 +105,5 @@ def _fit_shape(draft: Draft, task: str, photos: Sequence[Photo], threshold: floa
     if known:
         gain = min(gain, product.located.shape_gain) if len(outlines) >= MIN_PHOTOS else product.located.shape_gain
     draft.change_located(task, shape=draft.stored.add_blob((known or fitted(None)).to_bytes()), shape_gain=float(gain))
-    return (gain * deviations).tolist()
+    scores = dict(zip((photo.fingerprint for photo in photos), (gain * deviations).tolist(), strict=True))
+    return [scores.get(photo.fingerprint, 0.0) for photo in judged]

@@ -38,7 +38,7 @@ class Encoded(NamedTuple):
 class Reading(NamedTuple):
     anomaly_map: AnomalyMap
     evidence: Floats
-    """(kinds, rows, columns): a map for each of the first so many of `EVIDENCE`. `anomaly_map` is their highest."""
+    """(kinds, rows, columns): a map for each of the first so many of `EVIDENCE`."""
     residuals: Floats
     """(rows, columns, channels), on the grid of patches. Empty unless asked for."""
 
@@ -83,12 +83,12 @@ class Network:
             **adapter,
         }
         inputs = {name: offered[name] for name in self._session.inputs}
-        names = ["evidence" if "evidence" in self._session.outputs else "anomaly_map", *["residuals"] * with_residuals]
-        maps, *residuals = self._session.run(names, inputs)
-        evidence = maps.reshape(-1, *maps.shape[-2:])
-        if watched is not None:
-            evidence = evidence * (fitted(watched, *maps.shape[-2:]) > 0.5)
-        return Reading(evidence.max(axis=0), evidence, residuals[0] if residuals else np.zeros(0, np.float32))
+        names = ["anomaly_map", *["evidence"] * ("evidence" in self._session.outputs), *["residuals"] * with_residuals]
+        outputs = dict(zip(names, self._session.run(names, inputs), strict=True))
+        anomaly_map = outputs["anomaly_map"]
+        counts = np.float32(1) if watched is None else fitted(watched, *anomaly_map.shape) > 0.5
+        evidence = outputs.get("evidence", anomaly_map[None])
+        return Reading(anomaly_map * counts, evidence * counts, outputs.get("residuals", np.zeros(0, np.float32)))
 
 
 def patch_colours(view: Pixels, features: Floats) -> Floats:

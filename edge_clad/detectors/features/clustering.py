@@ -7,7 +7,7 @@ from torch import Tensor
 
 _SEEDING_ROUNDS = 8
 _CHUNK = 1024
-_MOST_ROWS = 30_000
+_MOST_ROWS = 24_000
 
 
 def cluster(points: Tensor, count: int) -> Tensor:

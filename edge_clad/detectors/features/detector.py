@@ -24,6 +24,7 @@ TOP_SHARE = 0.006
 _PART_COST = 0.62
 _SMALL_SIDE_PX = 8 * PATCH_PX
 _BACKBONE_CHANNELS = 384
+_FOLD_COPIES = 24
 
 
 class FeatureDetector(Detector):
@@ -75,15 +76,20 @@ class FeatureDetector(Detector):
     def learning_bytes(self, load: Workload) -> int:
         settings, patches = self.settings, self.view_grid[1]
         depth = max(map(max, settings.blocks))
-        features, grid = 4 * patches * _BACKBONE_CHANNELS * len(settings.blocks), 2 * patches * settings.directions
-        fitting = 64 * features // 2
-        training = load.views * grid + 30 * settings.batch_size * patches * settings.width
-        outlining = settings.drawn_defects * (grid + 64 * patches) + 128 * grid
-        teaching = 100 * MB + load.threads * 40_000 * patches + max(fitting, training, outlining, load.codec_bytes)
+        channels = _BACKBONE_CHANNELS * len(settings.blocks)
+        features, grid = 4 * patches * channels, 2 * patches * settings.directions
+        # The batch's features stay until it is calibrated, and so do the exemplars of each fold.
+        held = load.new_views * (features // 2 + 100 * patches) + 4 * _FOLD_COPIES * settings.exemplars * (
+            channels + 90
+        )
+        fitting = max(load.new_views * patches * 800, 64 * 4 * channels**2)
+        training = 2 * load.views * grid + 60 * settings.batch_size * patches * settings.width
+        outlining = settings.drawn_defects * (grid + 64 * patches)
+        teaching = 70 * MB + load.threads * 40_000 * patches + max(fitting, training + outlining, load.codec_bytes)
         calibrating = 40 * MB + load.decoding_bytes + load.tiles * features
         encoder = 15 * MB * depth + load.threads * 30_000 * patches
         building = 30 * MB + 27 * MB * depth + 60_000 * patches
-        return max(building, encoder + max(teaching, calibrating))
+        return max(building, encoder + held + max(teaching, calibrating))
 
     def build_encoders(self, backbone: str, views: Sequence[Pixels], run: Run) -> tuple[bytes, bytes]:
         from edge_clad.detectors.features.encoder_graph import build_encoders

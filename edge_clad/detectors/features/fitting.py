@@ -63,9 +63,10 @@ class CrossFit:
         self._variability = [torch.ones(int((view.watched > 0).sum()), 1) for view in views]
         self._layouts: dict[int, Tensor] = {}
 
-        keys = self._each("Choosing exemplars", lambda at: self._rows(at)[:, : -len(adapter.mean) - 4], True)
+        keys = self._each("Choosing exemplars", lambda at: self._rows(at)[:, : -len(adapter.mean) - 4].clone(), True)
         count = round(run.settings.exemplars * (1 if share == 1 else min(max(share, 0.2), 0.75)))
         self._members = cluster(torch.cat(keys), count).split([len(each) for each in keys])
+        del keys
         self._place_exemplars()
         self._match()
 

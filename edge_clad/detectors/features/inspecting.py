@@ -25,6 +25,7 @@ _SURROUND_CAP = 0.6
 _SURROUND_WEIGHT = 0.4
 _SMOOTHING_PATCHES = 0.6
 _SLOPE_PAST_KNEE = 0.15
+_GIVING_WAY = 1.5
 
 
 class Inspecting(nn.Module):
@@ -34,7 +35,7 @@ class Inspecting(nn.Module):
         self.inpainter, self.adapter = inpainter, adapter
 
     def forward(self, features: Tensor, colours: Tensor, watched: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The map; a map each for surface, colour and layout, of which it is the highest; and their residuals."""
+        """The map; a map each for surface, colour and layout, from which it is made; and their residuals."""
         raw, residuals = self.read(features, colours, watched)
         excuses = self.adapter.excuses.split([int(each.shape[-1]) for each in residuals], 1)
         surface, colour, layout = (excused(*each) for each in zip(residuals, excuses, strict=True))
@@ -53,7 +54,9 @@ class Inspecting(nn.Module):
         surface, others = (F.interpolate(each, scale_factor=MAP_CELLS, mode="bilinear") for each in (surface, others))
         surface = blur(surface + _OUTLINE_WEIGHT * (outline.clamp(*_LOGITS) - _LOGITS[0]), 0.55)
         evidence = torch.cat([surface, others], 1)[0]
-        return evidence.amax(0), evidence, torch.cat(list(residuals), -1)[0]
+        # Any plain defect upsets the layout all around it. Where the surface gives it away, that outlines it better.
+        giving_way = _GIVING_WAY * (surface.amax() - self.adapter.knee).clamp(min=0)
+        return evidence[:2].amax(0).maximum(evidence[2] - giving_way), evidence, torch.cat(list(residuals), -1)[0]
 
     def read(self, features: Tensor, colours: Tensor, watched: Tensor) -> tuple[Tensor, Residuals]:
         """The surface's residual as it is, and all three whitened."""
