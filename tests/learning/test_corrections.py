@@ -37,12 +37,11 @@ def stained(share, seed=1000):
 
 
 def false_alarm(station):
-    """And the strength of its ring."""
     threshold = station.inspect(unseen(0)).threshold
     share = next(
         each for each in np.arange(0.04, 1, 0.04) if station.inspect(stamped(600, each)).score > 1.2 * threshold
     )
-    return stamped(600, share), share
+    return stamped(600, share)
 
 
 def is_keen(station):
@@ -51,7 +50,7 @@ def is_keen(station):
 
 
 def test_corrections_of_both_kinds_take_effect_and_survive_an_update(station):
-    alarm, share = false_alarm(station)
+    alarm = false_alarm(station)
     likes = [
         (np.roll(alarm, (shift, -shift), (0, 1)) * (1 + shift / 200)).astype(np.uint8) for shift in range(-9, 10, 4)
     ]
@@ -77,7 +76,7 @@ def test_corrections_of_both_kinds_take_effect_and_survive_an_update(station):
 
 
 def test_a_station_from_a_bundle_without_replay_is_corrected_without_torch_and_forgets_nothing(station, run, tmp_path):
-    (alarm, _), faint = false_alarm(station), fainter(station, stained, 1.25)
+    alarm, faint = false_alarm(station), fainter(station, stained, 1.25)
     station.correct("gear", alarm, "good")
     (caught,) = station.correct("gear", faint, "defect")
     station.export(tmp_path / "bundle")

@@ -35,7 +35,7 @@ def test_a_preview_tells_parts_from_surfaces_and_learns_nothing():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"images": surfaces(6), "locate": "on"}, "cannot find the part"),
+        ({"images": [frame(seed=seed) for seed in range(6)], "locate": "on"}, "cannot find the part"),
         ({"images": scattered(BOARD, 6), "locate": "yes"}, "auto, on, off"),
         ({"images": scattered(BOARD, 6), "locate": "off", "empty": frame()}, "leave one out"),
         ({"images": scattered(BOARD, 6), "empty": unseen(0)}, "same camera settings"),

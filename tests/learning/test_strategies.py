@@ -7,16 +7,16 @@ from edge_clad.storage.database import reading
 from tests.drawn import TINY, photos, unseen
 
 
-def learned(home, **changes):
+def learned(home, names=("gear", "board"), **changes):
     station = Station.open(home)
-    for design, name in enumerate(("gear", "board")):
-        station.learn(name, photos(design, 8), settings=TINY | {"guard": False} | changes)
+    for design, name in enumerate(names):
+        station.learn(name, photos(design, 8), locate="off", settings=TINY | {"guard": False} | changes)
     return station
 
 
 def stored_samples(station):
     with reading(station.home) as stored:
-        return [sample.data for sample in stored.samples("board")]
+        return [sample.data for sample in stored.samples("gear")]
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def taught(monkeypatch):
 def test_selections_rank_the_same_samples_otherwise_and_icarl_herds(tmp_path, detector):
     variants = ({}, {"selection": "herding"}, {"selection": "gss"}, {"strategy": "icarl"})
     random, herding, gss, icarl = (
-        stored_samples(learned(tmp_path / str(index), detector=detector, **changes))
+        stored_samples(learned(tmp_path / str(index), ["gear"], detector=detector, **changes))
         for index, changes in enumerate(variants)
     )
     assert sorted(random) == sorted(herding) == sorted(gss)
