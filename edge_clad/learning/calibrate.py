@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from statistics import geometric_mean
 
+import cv2
 import numpy as np
 import safetensors.numpy
 
@@ -31,6 +32,8 @@ _MAX_SCATTER = 0.01
 _GOOD_SAMPLES = 16
 # A false alarm is excused down to this share of the way from a typical score to the threshold, so its like pass too.
 _EXCUSED_TO = 0.5
+_SHIFTS_PX = (5, 5), (-5, -5), (5, -5), (-5, 5)
+_MOST_SHIFTED = 12
 
 
 def calibrate(draft: Draft, workers: Workers, trained: Trained | None = None) -> None:
@@ -91,7 +94,7 @@ def apply_corrections(draft: Draft, task: str, workers: Workers) -> None:
     limit = product.typical_score * (1 + _EXCUSED_TO * (max(1.1, threshold_of(product)) - 1))
     bad = cases(defects.values(), map(product.defects.get, defects))
     tables = draft.detector.corrected_tables(
-        scorer.network, scorer.adapter, bad, cases(false_alarms), cases(good), limit
+        scorer.network, scorer.adapter, bad, cases(_with_shifts(false_alarms)), cases(good), limit
     )
     stored = safetensors.numpy.load(draft.stored.blob(product.adapter))
     changed = {
@@ -102,6 +105,17 @@ def apply_corrections(draft: Draft, task: str, workers: Workers) -> None:
         adapter = draft.stored.add_blob(safetensors.numpy.save(stored | changed))
         draft.manifest = draft.manifest.with_products([product.on_models(product.network, adapter)])
         rescore_defects(draft, product, workers)
+
+
+def _with_shifts(views: Sequence[Pixels]) -> list[Pixels]:
+    """On the next part, what alarmed will lie otherwise among the patches. A few views get copies that are moved."""
+
+    def moved(view: Pixels, x: int, y: int) -> Pixels:
+        shift = np.array([(1, 0, x), (0, 1, y)], float)
+        return cv2.warpAffine(view, shift, view.shape[1::-1], borderMode=cv2.BORDER_REPLICATE)
+
+    shifts = _SHIFTS_PX[: _MOST_SHIFTED // max(1, len(views))]
+    return [*views, *(moved(view, x, y) for view in views for x, y in shifts)]
 
 
 def _good_views(draft: Draft, task: str) -> list[Pixels]:

@@ -137,6 +137,6 @@ def test_a_mistake_gets_one_clear_line(tiny, run, tmp_path, command, words):
 
 
 def test_the_demo_is_right_and_leaves_the_users_station_alone(run, tmp_path):
-    assert "8 of 8 verdicts are right" in run("demo").stdout
-    assert len(list(Path(tmp_path, "edge-clad-demo").glob("*.overlay.png"))) == 8
+    assert "10 of 10 verdicts are right" in run("demo").stdout
+    assert len(list(Path(tmp_path, "edge-clad-demo").glob("*.overlay.png"))) == 10
     assert not (tmp_path / "home").exists()

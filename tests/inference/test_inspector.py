@@ -28,7 +28,7 @@ def test_defects_are_found_where_they_are_in_source_pixels(station, design, name
     y, x = 2 * np.argwhere(mask).mean(axis=0)
     box = result.regions[0]
     assert box.x <= x <= box.x + box.width and box.y <= y <= box.y + box.height
-    assert box.width * box.height < 0.12 * 1024**2
+    assert box.width * box.height < 0.08 * 1024**2
     assert np.unravel_index(result.anomaly_map.argmax(), (1024, 1024)) == pytest.approx((y, x), abs=60)
 
 

@@ -85,6 +85,11 @@ def test_neither_kind_of_mask_can_hide_a_confirmed_defect(belt_station, on_part,
     assert belt_station.inspect(image).verdict == "defect"
 
 
+def test_a_small_region_of_interest_does_not_make_another_scene_an_empty_belt(belt_station):
+    belt_station.set(task="gear", roi=np.pad(np.ones((4, 4)), 3))
+    assert belt_station.inspect(frame(kind="white"), "gear").reason == "stranger"
+
+
 def test_only_a_located_product_takes_a_mask_on_the_part(tiny_frames):
     with pytest.raises(EdgeCladError, match="whose parts are located"):
         tiny_frames.set(task="gear", ignore=MASK, on_part=True)

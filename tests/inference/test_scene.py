@@ -127,12 +127,14 @@ def test_a_broken_off_piece_is_a_stranger_alone_or_beside_a_good_part(line, task
     assert holds(beside.regions[0], 820, 320) and beside.regions[0].width < 100
 
 
-def test_dust_beside_a_part_changes_nothing(line):
-    clean = frame(GOOD_GEAR)
-    dusty = clean.copy()
-    for x, y in ((100, 100), (600, 170), (850, 450)):
-        cv2.circle(dusty, (x, y), 4, (220, 220, 210), cv2.FILLED)
-    assert line.inspect(dusty).score == pytest.approx(line.inspect(clean).score, rel=0.1)
+@pytest.mark.parametrize("radius_px", [99, 104, 200])
+def test_dust_beside_a_part_is_not_held_against_it(line, radius_px):
+    image = frame(GOOD_GEAR)
+    for angle in (0.3, 2, 4.4):  # The gear's teeth reach to 93 px.
+        centre = round(480 + radius_px * np.cos(angle)), round(270 + radius_px * np.sin(angle))
+        cv2.circle(image, centre, 1, (200, 200, 200), cv2.FILLED, cv2.LINE_AA)
+    result = line.inspect(image)
+    assert (result.verdict, len(result.parts)) == ("good", 1)
 
 
 @pytest.mark.parametrize("task", [None, "board"])

@@ -37,11 +37,12 @@ def stained(share, seed=1000):
 
 
 def false_alarm(station):
+    """And the strength of its ring."""
     threshold = station.inspect(unseen(0)).threshold
     share = next(
         each for each in np.arange(0.04, 1, 0.04) if station.inspect(stamped(600, each)).score > 1.2 * threshold
     )
-    return stamped(600, share)
+    return stamped(600, share), share
 
 
 def is_keen(station):
@@ -50,10 +51,8 @@ def is_keen(station):
 
 
 def test_corrections_of_both_kinds_take_effect_and_survive_an_update(station):
-    alarm = false_alarm(station)
-    likes = [
-        (np.roll(alarm, (shift, -shift), (0, 1)) * (1 + shift / 200)).astype(np.uint8) for shift in range(-9, 10, 4)
-    ]
+    alarm, share = false_alarm(station)
+    likes = [stamped(seed, share) for seed in range(601, 606)]
     network, was_rejected = gear(station).network, sum(each.verdict != "good" for each in station.inspect_many(likes))
     assert station.correct("gear", alarm, "good")[0].verdict == "good" and gear(station).network == network
     assert sum(each.verdict != "good" for each in station.inspect_many(likes)) <= 1 < was_rejected
@@ -76,7 +75,7 @@ def test_corrections_of_both_kinds_take_effect_and_survive_an_update(station):
 
 
 def test_a_station_from_a_bundle_without_replay_is_corrected_without_torch_and_forgets_nothing(station, run, tmp_path):
-    alarm, faint = false_alarm(station), fainter(station, stained, 1.25)
+    (alarm, _), faint = false_alarm(station), fainter(station, stained, 1.25)
     station.correct("gear", alarm, "good")
     (caught,) = station.correct("gear", faint, "defect")
     station.export(tmp_path / "bundle")

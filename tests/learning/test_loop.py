@@ -58,13 +58,13 @@ def test_gdumb_gives_the_new_product_no_more_than_the_others():
 def test_check_photos_are_never_training_photos_even_as_copies():
     batch = read_batch(photos(0, 10) * 2, run(detector="pixels"))
     assert (len(batch.training), len(batch.check)) == (8, 2)
-    assert len({view.tobytes() for view in batch.training_views + batch.check_views}) == 10
+    assert len({photo.view.tobytes() for photo in batch.views}) == 10
 
 
 def test_the_sample_of_many_photos_is_capped_and_ignores_their_order():
     forward, backward = (read_batch(photos(0, 12)[::step], run(detector="pixels", max_photos=7)) for step in (1, -1))
     assert len(forward.training_views) == 5
-    assert np.array_equal(forward.training_views, backward.training_views)
+    assert np.array_equal(*([photo.view for photo in each.training_views] for each in (forward, backward)))
 
 
 def test_the_memory_for_reading_photos_does_not_depend_on_their_number():

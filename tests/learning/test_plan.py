@@ -2,8 +2,9 @@ import pytest
 
 from benchmarks.measure import run_command
 from edge_clad import BudgetError
-from edge_clad.learning.plan import Job, plan_learning
+from edge_clad.learning.plan import Job, candidate_plans, plan_learning
 from edge_clad.settings import PRESETS
+from edge_clad.sizes import format_size
 from tests.drawn import photos, save_all
 
 JOB = Job(
@@ -16,16 +17,21 @@ def test_with_room_nothing_shrinks():
     assert (plan.settings, plan.threads) == (PRESETS["balanced"], 4)
 
 
+def least_bytes(preset):
+    return min(plan.peak_bytes for plan in candidate_plans(PRESETS[preset], 4, JOB))
+
+
 def test_a_tighter_budget_gets_smaller_caches():
-    plans = [plan_learning(PRESETS["accurate"], 4, JOB, megabytes * 10**6) for megabytes in (2000, 1300, 950)]
+    least, most = least_bytes("accurate"), plan_learning(PRESETS["accurate"], 4, JOB, 10**10).peak_bytes
+    plans = [plan_learning(PRESETS["accurate"], 4, JOB, budget) for budget in (most, most - 1, least)]
     assert plans[0].settings.max_photos > plans[1].settings.max_photos > plans[2].settings.max_photos
-    assert plans[2].threads < 4 and plans[2].peak_bytes <= 950e6
+    assert plans[2].threads < 4 and plans[2].peak_bytes <= least
 
 
-@pytest.mark.parametrize(("megabytes", "remedy"), [(650, "--preset fast$"), (300, "learn elsewhere")])
-def test_a_refusal_says_what_would_fit(megabytes, remedy):
-    with pytest.raises(BudgetError, match=f"about 9.*MB of RAM.*{remedy}"):
-        plan_learning(PRESETS["accurate"], 4, JOB, megabytes * 10**6)
+@pytest.mark.parametrize(("spare_bytes", "remedy"), [(0, "--preset fast$"), (-1, "learn elsewhere")])
+def test_a_refusal_says_what_would_fit(spare_bytes, remedy):
+    with pytest.raises(BudgetError, match=f"about {format_size(least_bytes('accurate'))} of RAM.*{remedy}"):
+        plan_learning(PRESETS["accurate"], 4, JOB, least_bytes("fast") + spare_bytes)
 
 
 def test_the_smallest_budget_that_is_named_really_holds(run, device, tmp_path):

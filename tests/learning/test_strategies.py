@@ -42,9 +42,9 @@ def test_selections_rank_the_same_samples_otherwise_and_icarl_herds(tmp_path, de
 def test_gdumb_learns_only_what_the_store_keeps(tmp_path, taught, detector):
     station = Station.open()
     settings = TINY | {"strategy": "gdumb", "detector": detector, "replay": "raw", "check_samples": 0}
-    station.learn("gear", photos(0, 8), settings=settings)
-    station.learn("board", photos(1, 8), budget=station.status().replay.used_bytes)
-    assert len(taught[1].views) == station.status().task("board").samples < len(taught[0].views)
+    station.learn("gear", photos(0, 8), locate="off", settings=settings)
+    station.learn("board", photos(1, 8), locate="off", budget=station.status().replay.used_bytes)
+    assert len(taught[1].earlier) == station.status().task("board").samples < len(taught[0].earlier)
     assert station.inspect(unseen(1)).task == "board"
 
 
