@@ -8,7 +8,7 @@ import traceback
 import typer
 
 from edge_clad.cli import deploying, evaluating, inspecting, records, serving, teaching, terminal
-from edge_clad.cli.options import EXIT_STATUS, Device, Home, OnceOnly, Place, Provider, placed
+from edge_clad.cli.options import EXIT_STATUS, Device, Home, OnceOnly, Provider, StationOptions, with_station_options
 from edge_clad.errors import EdgeCladError
 
 app = typer.Typer(
@@ -23,13 +23,13 @@ app = typer.Typer(
 
 @app.callback()
 def _common(context: typer.Context, home: Home = None, device: Device = None, provider: Provider = None) -> None:
-    context.obj = Place(home, device, provider)
+    context.obj = StationOptions(home, device, provider)
 
 
 app.command()(inspecting.demo)
 for _module in (teaching, inspecting, evaluating, serving, records, deploying):
     for _command in _module.COMMANDS:
-        app.command(_command.__name__.rstrip("_"))(placed(_command))
+        app.command(_command.__name__.rstrip("_"))(with_station_options(_command))
 
 
 def main() -> None:

@@ -6,14 +6,14 @@ from typing import Annotated
 import typer
 
 from edge_clad.cli import terminal
-from edge_clad.cli.options import Json, Place
+from edge_clad.cli.options import Json, StationOptions
 from edge_clad.cli.serving import LineFile
 from edge_clad.errors import EdgeCladError, require_extra
 from edge_clad.sizes import format_size, parse_size
 
 
 def export(
-    place: Place,
+    options: StationOptions,
     file: Annotated[Path, typer.Argument(help="Where to write.")],
     with_replay: Annotated[bool, typer.Option("--with-replay", help="Include the stored photos.")] = False,
     onnx: Annotated[bool, typer.Option("--onnx", help="Write one product as a single ONNX graph instead.")] = False,
@@ -26,14 +26,14 @@ def export(
     if (onnx and with_replay) or (task is not None and not onnx):
         raise EdgeCladError("--with-replay is for a bundle, and --task for --onnx")
     if onnx:
-        place.open().export_onnx(file, task)
+        options.open().export_onnx(file, task)
     else:
-        place.open().export(file, with_replay=with_replay)
+        options.open().export(file, with_replay=with_replay)
     terminal.say(f"Wrote {file}: {format_size(file.stat().st_size)}, with {'its' if with_replay else 'no'} photos.")
 
 
 def import_(
-    place: Place,
+    options: StationOptions,
     file: Annotated[Path, typer.Argument(help="A bundle that `export` wrote.")],
     replace: Annotated[bool, typer.Option("--replace", help="Give up the products that are here.")] = False,
 ) -> None:
@@ -41,13 +41,13 @@ def import_(
 
     Example: edge-clad import line-1.bundle
     """
-    station = place.open()
+    station = options.open()
     station.import_bundle(file, replace=replace, warn=terminal.say)
     terminal.show_status(station.status())
 
 
 def profile(
-    place: Place,
+    options: StationOptions,
     images: Annotated[list[str] | None, typer.Argument(help="Photos to time. Default: stand-ins.")] = None,
     as_json: Json = False,
     budget: Annotated[str | None, typer.Option(metavar="SIZE", help="Say what fits in this replay budget.")] = None,
@@ -64,7 +64,7 @@ def profile(
     if plot:
         require_extra("plot", "--plot", "matplotlib")
     paths = [Path(image) for image in expand_folders(images or [])]
-    costs = profile_station(place.open(), paths, None if budget is None else parse_size(budget))
+    costs = profile_station(options.open(), paths, None if budget is None else parse_size(budget))
     terminal.show(costs, as_json, show_costs)
     if plot:
         from edge_clad.diagnosis.plot import plot_costs
@@ -73,7 +73,7 @@ def profile(
     raise typer.Exit(0 if costs.fits else 1)
 
 
-def doctor(place: Place, as_json: Json = False, line: LineFile = None) -> None:
+def doctor(options: StationOptions, as_json: Json = False, line: LineFile = None) -> None:
     """Check libraries, disk, checksums, providers and camera. Exits 1 if there is a fault.
 
     Example: edge-clad doctor
@@ -83,7 +83,7 @@ def doctor(place: Place, as_json: Json = False, line: LineFile = None) -> None:
     from edge_clad.storage.files import find_home
 
     has_fault = False
-    for finding in examine(find_home(place.home), load_profile(place.device, place.provider), line):
+    for finding in examine(find_home(options.home), load_profile(options.device, options.provider), line):
         terminal.show(finding, as_json, terminal.show_finding)
         has_fault |= finding.level == "fault"
     raise typer.Exit(int(has_fault))

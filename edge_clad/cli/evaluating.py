@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from edge_clad.cli import terminal
-from edge_clad.cli.options import Json, Place, parse_rate
+from edge_clad.cli.options import Json, StationOptions, parse_rate
 from edge_clad.errors import EdgeCladError
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def evaluate(
-    place: Place,
+    options: StationOptions,
     dataset: Annotated[
         Path, typer.Argument(help="A folder with good/ and bad/ (or ok/ and ng/), MVTec's layout, or a folder of such.")
     ],
@@ -43,7 +43,7 @@ def evaluate(
     limits = [None if text is None else _limit(text) for text in (max_false_rejects, max_missed)]
     if out and out.suffix.lower() not in (".html", ".htm"):
         raise EdgeCladError(f"the report is an HTML file: name it such as report.html, not {out}")
-    station = place.open()
+    station = options.open()
     # The file is opened first, so that a folder that cannot be written is found before the long run.
     with replacing(out) if out else nullcontext() as file, terminal.progress_bars() as progress:
         evaluation = station.evaluate(dataset, task, progress)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from edge_clad.cli import terminal
-from edge_clad.cli.options import EXIT_STATUS, Expected, Json, Lot, Place, Serial, Source, Track
+from edge_clad.cli.options import EXIT_STATUS, Expected, Json, Lot, Serial, Source, StationOptions, Track
 from edge_clad.errors import EdgeCladError
 
 
@@ -23,7 +23,7 @@ def demo(out: Annotated[Path, typer.Option(help="Where the overlays go.")] = Pat
 
 
 def inspect(
-    place: Place,
+    options: StationOptions,
     images: Annotated[list[str] | None, typer.Argument(help="Photos, or folders of them.")] = None,
     task: Expected = None,
     as_json: Json = False,
@@ -46,7 +46,7 @@ def inspect(
         raise EdgeCladError("give either photos or --source")
     if track and not source:
         raise EdgeCladError("--track needs a --source: a camera or a video")
-    station, outputs, status = place.open(), Outputs(out, maps), 0
+    station, outputs, status = options.open(), Outputs(out, maps), 0
     if source:
         # One at a time, so that no verdict waits for later frames.
         inspected = inspect_source(station, source, frames, task, track)
@@ -63,12 +63,12 @@ def inspect(
     raise typer.Exit(status)
 
 
-def status(place: Place, as_json: Json = False) -> None:
+def status(options: StationOptions, as_json: Json = False) -> None:
     """Show the products, their thresholds, the bytes in use and the provider that runs.
 
     Example: edge-clad status --json
     """
-    terminal.show(place.open().status(), as_json, terminal.show_status)
+    terminal.show(options.open().status(), as_json, terminal.show_status)
 
 
 COMMANDS = (inspect, status)

@@ -74,7 +74,7 @@ def _refuse_repeats(command: Any, context: Any, args: list[str]) -> None:
 
 
 @dataclass(frozen=True)
-class Place:
+class StationOptions:
     """Which station, on which machine."""
 
     home: Home = None
@@ -87,13 +87,13 @@ class Place:
         return Station.open(self.home, device=self.device, provider=self.provider)
 
 
-def placed(command: Callable[..., None]) -> Callable[..., None]:
-    """Turn a command's first parameter, a `Place`, into options. They may stand before the command or after it."""
-    common = inspect.signature(Place).parameters
+def with_station_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn a command's first parameter into options. They may stand before the command or after it."""
+    common = inspect.signature(StationOptions).parameters
 
     @functools.wraps(command)
     def wrapper(context: typer.Context, **given: Any) -> None:
-        command(Place(**{name: given.pop(name) or getattr(context.obj, name) for name in common}), **given)
+        command(StationOptions(**{name: given.pop(name) or getattr(context.obj, name) for name in common}), **given)
 
     context = inspect.Parameter("context", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
     parameters = [context, *list(inspect.signature(command).parameters.values())[1:], *common.values()]

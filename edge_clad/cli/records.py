@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from edge_clad.cli import terminal
-from edge_clad.cli.options import Json, Place
+from edge_clad.cli.options import Json, StationOptions
 from edge_clad.errors import EdgeCladError
 from edge_clad.sizes import format_size
 
@@ -39,7 +39,7 @@ class Sought(str, Enum):
 
 
 def history(
-    place: Place,
+    options: StationOptions,
     serial: Annotated[str | None, typer.Option(help="Only this serial number.")] = None,
     lot: Lot = None,
     task: Product = None,
@@ -69,7 +69,7 @@ def history(
         raise EdgeCladError("--changes goes only with --task, --since, --until, --limit and --json")
     search = Search(serial, lot, task, None if verdict is None else verdict.value, camera, flagged, since, until)
     search.period_ms()
-    records, _ = _opened(place)
+    records, _ = _opened(options)
     if changes:
         for change in records.changes(search)[:limit]:
             terminal.say(json.dumps(asdict(change)) if as_json else f"{_local(change.time)}  {change.summary}")
@@ -88,7 +88,7 @@ def history(
 
 
 def report(
-    place: Place,
+    options: StationOptions,
     out: Annotated[Path, typer.Option(metavar="FILE.html", help="The file to write.")],
     since: Since = None,
     until: Until = None,
@@ -106,18 +106,18 @@ def report(
 
     if out.suffix.lower() not in (".html", ".htm"):
         raise EdgeCladError(f"a report is HTML, so --out cannot be {out}: end its name in .html")
-    records, station_name = _opened(place)
+    records, station_name = _opened(options)
     page = shift_report(records, Search(lot=lot, task=task, camera=camera, since=since, until=until), station_name)
     with replacing(out) as file:
         file.write(page)
     terminal.say(f"Wrote {out}")
 
 
-def _opened(place: Place) -> tuple["History", str]:
+def _opened(options: StationOptions) -> tuple["History", str]:
     """The history, and the station's name."""
     from edge_clad.records.history import History
 
-    station = place.open()
+    station = options.open()
     records = History(station.home, station.device.history_budget)
     records.take_in_logs()
     return records, station.device.station_name

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from edge_clad.cli import terminal
-from edge_clad.cli.options import Place, Track
+from edge_clad.cli.options import StationOptions, Track
 from edge_clad.errors import require_extra
 
 _SIMULATED_PRODUCT = "drawn gear"
@@ -23,7 +23,7 @@ LineFile = Annotated[
 
 
 def serve(
-    place: Place,
+    options: StationOptions,
     line: LineFile = None,
     port: Port = 8000,
     host: Annotated[str, typer.Option(help="Any but loopback needs a token in EDGE_CLAD_TOKEN.")] = "127.0.0.1",
@@ -57,13 +57,13 @@ def serve(
     from edge_clad.server.access import Tokens
     from edge_clad.server.serve import serve
 
-    options = {"lot": lot, "track": track or None, "every_s": every, "mqtt": mqtt}
-    config = load_line_config(line).with_options(source or [], task or [], **options).with_modbus(modbus, plc or [])
+    given = {"lot": lot, "track": track or None, "every_s": every, "mqtt": mqtt}
+    config = load_line_config(line).with_options(source or [], task or [], **given).with_modbus(modbus, plc or [])
     tokens = Tokens(os.environ.get("EDGE_CLAD_TOKEN"), os.environ.get("EDGE_CLAD_OPERATOR_TOKEN"))
-    serve(place.open(), config, host, port, tokens, terminal.say)
+    serve(options.open(), config, host, port, tokens, terminal.say)
 
 
-def conveyor(place: Place, port: Port = 8000, modbus: Modbus = None) -> None:
+def conveyor(options: StationOptions, port: Port = 8000, modbus: Modbus = None) -> None:
     """Learn a drawn gear, and sort gears on a simulated belt. Without --home, the station is a temporary one.
 
     Example: edge-clad conveyor
@@ -76,7 +76,7 @@ def conveyor(place: Place, port: Port = 8000, modbus: Modbus = None) -> None:
 
     config = LineConfig(track=True).with_options(["simulated"], [_SIMULATED_PRODUCT]).with_modbus(modbus, [])
     with TemporaryDirectory(prefix="edge-clad-") as scratch:
-        station = replace(place, home=place.home or Path(scratch)).open()
+        station = replace(options, home=options.home or Path(scratch)).open()
         if _SIMULATED_PRODUCT not in [task.name for task in station.status(prove=False).tasks]:
             with terminal.progress_bars() as progress:
                 station.learn(_SIMULATED_PRODUCT, good_photos(30), locate="on", progress=progress)
@@ -84,7 +84,7 @@ def conveyor(place: Place, port: Port = 8000, modbus: Modbus = None) -> None:
 
 
 def pulse(
-    place: Place,
+    options: StationOptions,
     output: Annotated[str, typer.Argument(help="pass, reject or heartbeat.")],
     line: LineFile = None,
     count: Annotated[int, typer.Option(min=1, max=1000, help="How many pulses, one a second.")] = 1,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from edge_clad.cli import terminal
-from edge_clad.cli.options import Budget, Ignore, Place, Roi, Source, Task, Track, parse_rate
+from edge_clad.cli.options import Budget, Ignore, Roi, Source, StationOptions, Task, Track, parse_rate
 from edge_clad.errors import EdgeCladError
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def learn(
-    place: Place,
+    options: StationOptions,
     task: Task,
     images: Annotated[
         list[Path] | None,
@@ -54,7 +54,7 @@ def learn(
     from edge_clad.line.sources.opening import captured, open_source
     from edge_clad.settings import read_config
 
-    station, settings = place.open(), read_config(config) if config else None
+    station, settings = options.open(), read_config(config) if config else None
     check_name(task)
     require_learning(station.device)
     if sheet:
@@ -98,7 +98,7 @@ def learn(
 
 
 def correct(
-    place: Place,
+    options: StationOptions,
     images: Annotated[list[Path], typer.Argument(help="Photos that got the wrong verdict, or folders.")],
     task: Task,
     verdict: Annotated[str, typer.Option("--as", metavar="good|defect", help="What the parts really were.")],
@@ -107,7 +107,7 @@ def correct(
 
     Example: edge-clad correct reject.png --task bottle --as good
     """
-    station = place.open()
+    station = options.open()
     before = station.status(prove=False).task(task)
     with terminal.progress_bars() as progress:
         results = station.correct(task, images, verdict, progress)  # type: ignore[arg-type]
@@ -121,7 +121,7 @@ def correct(
 
 
 def set_(
-    place: Place,
+    options: StationOptions,
     budget: Budget = None,
     task: Annotated[str | None, typer.Option(metavar="NAME", help="The product that changes.")] = None,
     threshold: Annotated[float | None, typer.Option(help="Reject above this. A typical good part scores 1.")] = None,
@@ -139,7 +139,7 @@ def set_(
     """
     if no_mask and (ignore or roi):
         raise EdgeCladError("give a mask or --no-mask, not both")
-    station = place.open()
+    station = options.open()
     rate = None if false_rejects is None else parse_rate(false_rejects)
     mask: Path | Literal[False] | None = False if no_mask else ignore
     station.set(
@@ -149,7 +149,7 @@ def set_(
 
 
 def align(
-    place: Place,
+    options: StationOptions,
     image: Annotated[Path, typer.Argument(help="A photo of the product.")],
     task: Task,
     out: Annotated[Path, typer.Option(metavar="FILE.png", help="Where to write.")],
@@ -159,17 +159,19 @@ def align(
     Example: edge-clad align photo.png --task bottle --out part.png
     """
     _check_picture_name(out)
-    _write_picture(out, place.open().aligned(image, task))
+    _write_picture(out, options.open().aligned(image, task))
 
 
 def forget(
-    place: Place, task: Task, yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False
+    options: StationOptions,
+    task: Task,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
 ) -> None:
     """Erase a product, its stored photos, and its pictures in the log and the history. This cannot be undone.
 
     Example: edge-clad forget --task bottle
     """
-    station = place.open()
+    station = options.open()
     station.status(prove=False).task(task)
     if not (yes or terminal.confirm(f"Forget {task} for good?")):
         raise EdgeCladError(f"{task!r} was not forgotten: answer y, or pass --yes")
@@ -177,12 +179,12 @@ def forget(
     terminal.say(f"Forgot {task}.")
 
 
-def rollback(place: Place) -> None:
+def rollback(options: StationOptions) -> None:
     """Undo the last learn, correct, set or import.
 
     Example: edge-clad rollback
     """
-    station = place.open()
+    station = options.open()
     terminal.say(f"Undid: {station.rollback().summary}.")
     terminal.show_status(station.status(prove=False))
 
