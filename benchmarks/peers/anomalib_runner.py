@@ -1,6 +1,7 @@
 """anomalib's side of the comparison. Runs in the peers' venv, so it imports nothing of edge-clad.
 
     anomalib_runner.py learn MODEL PRODUCT_FOLDER OUT   OUT.npz (test maps and scores) and OUT.onnx
+    anomalib_runner.py learn MODEL PRODUCT_FOLDER OUT N OUT.npz, from N photos as benchmarks.verdicts first draws them
     anomalib_runner.py time GRAPH RUNTIME PHOTOS        one JSON object of timings on stdout
 
 The models are anomalib's own modules with its default settings. Lightning is left out, and photos
@@ -26,24 +27,27 @@ SIDE_PX = 256
 THREADS = len(os.sched_getaffinity(0))
 
 
-def preprocess(bgr: Any) -> Any:
-    while min(bgr.shape[:2]) >= 2 * SIDE_PX:
+def preprocess(bgr: Any, side_px: int = SIDE_PX) -> Any:
+    while min(bgr.shape[:2]) >= 2 * side_px:
         bgr = cv2.resize(bgr, None, fx=0.5, fy=0.5)
-    rgb = cv2.resize(bgr, (SIDE_PX, SIDE_PX), interpolation=cv2.INTER_AREA)[..., ::-1].transpose(2, 0, 1)
+    rgb = cv2.resize(bgr, (side_px, side_px), interpolation=cv2.INTER_AREA)[..., ::-1].transpose(2, 0, 1)
     mean, deviation = np.array([[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]], np.float32)[..., None, None]
     return np.ascontiguousarray((rgb - mean) / deviation)[None]
 
 
-def learn(name: str, folder: str, out: str) -> None:
+def learn(name: str, folder: str, out: str, photos: str | None = None) -> None:
     started = time.perf_counter()
     import torch
+    from anomalib.models.image.anomaly_dino.torch_model import AnomalyDINOModel
     from anomalib.models.image.efficient_ad.torch_model import EfficientAdModel
     from anomalib.models.image.padim.torch_model import PadimModel
     from anomalib.models.image.patchcore.torch_model import PatchcoreModel
 
+    side_px = 252 if name == "anomalydino" else SIDE_PX
+
     def batches(paths: list[Path]) -> Any:
         for start in range(0, len(paths), 8):
-            yield torch.from_numpy(np.concatenate([preprocess(cv2.imread(str(p))) for p in paths[start : start + 8]]))
+            yield torch.from_numpy(np.concatenate([preprocess(cv2.imread(str(p)), side_px) for p in paths[start : start + 8]]))
 
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
@@ -51,11 +55,15 @@ def learn(name: str, folder: str, out: str) -> None:
         "padim": PadimModel,
         "patchcore": lambda: PatchcoreModel(["layer2", "layer3"]),
         "efficientad": EfficientAdModel,
+        "anomalydino": AnomalyDINOModel,
     }[name]()
     if name != "efficientad":  # Timed only, so its weights stay random.
-        for batch in batches(sorted(Path(folder).glob("train/good/*"))):
+        good = sorted(Path(folder).glob("train/good/*"))
+        if photos:
+            good = [good[index] for index in np.random.default_rng(0).permutation(len(good))[: int(photos)]]
+        for batch in batches(good):
             model(batch)
-        model.fit() if name == "padim" else model.subsample_embedding(0.01)
+        model.subsample_embedding(0.1 if photos else 0.01) if name == "patchcore" else model.fit()
         learn_s, peak_bytes = (time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
         model.eval()
         paths = sorted(Path(folder).glob("test/*/*"))
@@ -68,6 +76,8 @@ def learn(name: str, folder: str, out: str) -> None:
             learn_s=learn_s,
             peak_bytes=peak_bytes,
         )
+    if photos:
+        return
     torch.onnx.export(
         model.eval(), (torch.zeros(1, 3, SIDE_PX, SIDE_PX),), f"{out}.onnx", opset_version=17, dynamo=False
     )
