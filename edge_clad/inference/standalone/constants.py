@@ -168,9 +168,6 @@ def _cut(framing: Framing, locator: Locator, view_shape: tuple[int, int]) -> Con
     def to_template(size: tuple[int, int]) -> Array:
         return zoom(*np.divide(locator.size_px, size)[::-1] / locator.step)
 
-    def widening(share: float) -> Array:
-        return _neighbours(_kernel_of(lambda each: cutting._widened(each, share), locator.usual.shape))
-
     mask_shape, part_mask = (view_shape[0] // 2, view_shape[1] // 2), framing.unmasked(None)
     footprint = cv2.resize(np.asarray(framing.footprint), mask_shape[::-1], interpolation=cv2.INTER_NEAREST)
     return {
@@ -180,8 +177,9 @@ def _cut(framing: Framing, locator: Locator, view_shape: tuple[int, int]) -> Con
         "FROM_MASK": to_template(mask_shape),
         "PART_MASK": _picture(np.ones(mask_shape) if part_mask is None else part_mask),
         "FINE_FOOTPRINT": _picture(footprint),
-        "KEPT": widening(cutting._KEPT),
-        "SMOOTHED": widening(cutting._SMOOTHED),
+        "DUST": _neighbours(cutting._disc(locator.usual, cutting._SPECK)),
+        "KEPT": _neighbours(cutting._disc(locator.usual, cutting._KEPT)),
+        "SMOOTHED": _neighbours(cutting._disc(locator.usual, cutting._SMOOTHED)),
         "FIVE_BY_FIVE": _neighbours(np.ones((5, 5))),
         "SOFTENING": _picture(_kernel_of(lambda each: cv2.GaussianBlur(each, (3, 3), 0))),
     }
@@ -213,10 +211,9 @@ def _places(size: tuple[int, ...]) -> Array:
     return np.dstack(list(np.indices(size)[::-1]))
 
 
-def _kernel_of(blur: Callable[[Array], Array], size: tuple[int, ...] = (63, 63)) -> Array:
-    """What a filter makes of one pixel in a picture of this size."""
-    impulse = np.zeros(size, np.float32)
-    impulse[size[0] // 2, size[1] // 2] = 1
+def _kernel_of(blur: Callable[[Array], Array]) -> Array:
+    """What a filter makes of one pixel."""
+    impulse = np.pad(np.ones((1, 1), np.float32), 31)
     response = blur(impulse)
     return response[np.ix_(response.any(axis=1), response.any(axis=0))]
 
