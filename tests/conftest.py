@@ -28,7 +28,10 @@ def own_home(tmp_path, monkeypatch):
     """No test may reach the user's station, camera or broker."""
     monkeypatch.setenv("EDGE_CLAD_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("EDGE_CLAD_DEVICE", "pc")
-    for name in ("EDGE_CLAD_SOURCE", "EDGE_CLAD_MQTT", "EDGE_CLAD_TOKEN", "NOTIFY_SOCKET"):
+    for name in (
+        *(f"EDGE_CLAD_{each}" for each in ("SOURCE", "LINE", "MQTT", "TOKEN", "OPERATOR_TOKEN")),
+        "NOTIFY_SOCKET",
+    ):
         monkeypatch.delenv(name, raising=False)
 
 

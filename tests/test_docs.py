@@ -47,7 +47,7 @@ def test_every_key_of_a_profile_is_documented_and_the_example_loads(tmp_path):
 
 
 def test_every_endpoint_is_documented(serve):
-    page = (DOCS / "line.md").read_text()
+    page = (DOCS / "line.md").read_text() + (DOCS / "records.md").read_text()
     assert [path for path in serve().get("/openapi.json").json()["paths"] if f"{path}`" not in page] == []
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from edge_clad import BudgetError, Station
 from edge_clad.devices import governor
-from edge_clad.learning import requests
+from edge_clad.learning import plan
 from tests.drawn import photos
 
 
@@ -44,7 +44,7 @@ def test_learning_pauses_until_the_board_has_cooled(tiny, zone, device):
 def test_a_learn_that_outgrows_its_plan_is_stopped_and_changes_nothing(tiny, monkeypatch):
     before = tiny.status()
     monkeypatch.setattr(governor, "resident_bytes", lambda: 10**15)
-    monkeypatch.setattr(requests, "resident_bytes", lambda: 0)
+    monkeypatch.setattr(plan, "resident_bytes", lambda: 0)
     with pytest.raises(BudgetError, match="nothing was stored"):
         tiny.learn("board", photos(1, 5))
     assert tiny.status() == before

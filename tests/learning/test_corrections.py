@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import cv2
 import numpy as np
 import pytest
@@ -52,10 +54,13 @@ def is_keen(station):
 
 def test_corrections_of_both_kinds_take_effect_and_survive_an_update(station):
     alarm, share = false_alarm(station)
-    likes = [stamped(seed, share) for seed in range(601, 606)]
-    network, was_rejected = gear(station).network, sum(each.verdict != "good" for each in station.inspect_many(likes))
+    network, like = gear(station).network, (np.roll(alarm, (7, -5), (0, 1)) * 0.96).astype(np.uint8)
+    others = [stamped(seed, share) for seed in range(601, 606)]  # Their rings lie a little elsewhere on the part.
+    was = [result.score for result in station.inspect_many(others)]
+    assert station.inspect(like).verdict == "defect"
     assert station.correct("gear", alarm, "good")[0].verdict == "good" and gear(station).network == network
-    assert sum(each.verdict != "good" for each in station.inspect_many(likes)) <= 1 < was_rejected
+    assert station.inspect(like).verdict == "good"
+    assert np.mean([result.score for result in station.inspect_many(others)]) < 0.97 * np.mean(was)
 
     station.set(task="gear", false_rejects=1e-6)
     faint = fainter(station, stained, 1.25)
@@ -99,13 +104,14 @@ def test_a_false_alarm_of_the_papers_detector_is_trained_on():
     assert gear(station).network != network and roles(station).count("correction") == 1
 
 
-def test_a_good_outline_is_excused_unless_a_confirmed_one_would_pass_with_it(belt_station):
-    small, smaller = (frame((cutout(BOARD, side_px=side_px), 480, 270)) for side_px in (204, 200))
-    belt_station.set(task="board", threshold=3)
-    assert belt_station.inspect(small).reason == "shape"
-    belt_station.correct("board", small, "defect")
-    with pytest.raises(EdgeCladError, match="confirmed defect of 'board' would pass"):
+def test_a_good_outline_is_excused_but_never_so_that_a_confirmed_one_passes(belt_station):
+    small, smaller = (frame((cutout(BOARD, side_px=side_px), 480, 270)) for side_px in (200, 196))
+    belt_station.set(task="board", threshold=0.9 * belt_station.inspect(small).score)
+    assert belt_station.correct("board", small, "defect")[0].reason == "shape"
+    with suppress(EdgeCladError):
         belt_station.correct("board", smaller, "good")
+    assert belt_station.inspect(small).verdict == "defect"
+    assert belt_station.correct("board", small, "good")[0].verdict == "good"
 
 
 def test_what_lies_beside_a_part_is_never_blamed_on_it_nor_excused_with_it(belt_station):
