@@ -45,13 +45,12 @@ def confirm(question: str) -> bool:
 def describe(result: Inspection, written: Mapping[str, str | None]) -> str:
     if result.error:
         return f"{result.image}: ERROR  {result.error}"
-    parts = [
-        f"{result.image}: {result.verdict.upper()}{f' ({result.reason})' * bool(result.reason)}",
-        result.task or "no known product",
-    ]
+    parts = [f"{result.image}: {result.verdict.upper()}", result.task or "no known product"]
     if result.task != result.recognised:
         parts.append(f"but this is {result.recognised or 'no known product'}")
     parts.append(f"score {result.score:.2f} (threshold {result.threshold:.2f})")
+    if result.reason:
+        parts.append(f"reason: {result.reason}")
     if len(result.parts) > 1:
         parts.append("parts: " + ", ".join(each.verdict for each in result.parts))
     if result.regions:
