@@ -13,6 +13,7 @@ from edge_clad.parts.background import Backdrop, Difference, Limits
 from edge_clad.parts.frame import Array, inside, moved, rigid, sample, zoom
 
 _ROUND = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
+_SEAL = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 9))
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 # In one window. Each takes memory, and a frame full of litter is rejected as well by its largest pieces.
 _MOST_BLOBS = 200
@@ -146,11 +147,21 @@ class Blob:
         )
         return Blob(small, self.mask[near], self.raw[near]), to_window
 
+    def sealed(self, place: Array) -> "Blob":
+        """With the narrow-mouthed bays inside the part's `place` filled: a glint of the belt's colour opens them."""
+        pad = len(_SEAL)
+        wide = cv2.dilate(np.pad(self.mask, pad), _SEAL)
+        cv2.drawContours(
+            wide, cv2.findContours(wide, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], -1, (1,), cv2.FILLED
+        )
+        bays = cv2.bitwise_and(cv2.erode(wide, _SEAL)[pad:-pad, pad:-pad], place)
+        return self.with_mask(cv2.bitwise_or(self.mask, bays))
+
     def without_specks(self, place: Array, most_area: float) -> tuple["Blob", list[Array]]:
         """The blob without the loose specks that lie outside the part's `place`, and their outlines."""
         count, labels, stats, _ = cv2.connectedComponentsWithStats(np.ascontiguousarray(self.raw))
         is_speck = stats[:, cv2.CC_STAT_AREA] <= most_area
-        is_speck[0] = is_speck[labels[place > 0]] = False
+        is_speck[0] = is_speck[np.asarray(labels[place > 0], np.intp)] = False
         if count < 3 or not is_speck.any():
             return self, []
         specks = is_speck.view(np.uint8).take(labels.astype(np.intp))

@@ -89,7 +89,7 @@ class Found:
             for each in (cv2.copyTo(crop[near], belt[near]), belt[near])
         )
         # Deep inside a large neighbour there is no belt to go by.
-        paint = cv2.convertScaleAbs((sums + self.background) / (counts[..., None] + 1))
+        paint = cv2.convertScaleAbs(np.asarray((sums + self.background) / (counts[..., None] + 1), np.float32))
         share = cover[near] / np.float32(255)
         crop[near] = cv2.blendLinear(paint, crop[near], share, 1 - share)
 

@@ -188,8 +188,9 @@ class Locator:
         if kind == "part":
             blob, from_near = blob.close_up()
             to_window = np.linalg.inv(from_near) @ to_window
-            place = sample((self.usual > 0.3).view(np.uint8), np.linalg.inv(to_window), blob.mask.shape)
-            blob, specks = blob.without_specks(place, self.dust / 2)
+            usual = sample(self.usual, np.linalg.inv(to_window), blob.mask.shape)
+            blob, specks = blob.without_specks((usual > 0.3).view(np.uint8), self.dust / 2)
+            blob = blob.sealed((usual > 0.6).view(np.uint8))
         window, frame = blob.window, blob.window.backdrop.frame
         silhouette = sample(blob.mask.astype(np.float32), to_window, self.usual.shape)
         if kind == "part" and blob.contact.any():

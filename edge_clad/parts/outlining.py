@@ -24,12 +24,11 @@ def fine_limits(backdrops: Sequence[Backdrop], windows: Sequence[Window], step: 
 
     def merit(limits: Limits) -> float:
         largest = [blobs[0] for window in windows if (blobs := window.blobs(limits, 0.1 * area))]
-        # Between equals the narrower limits win, as they see more of what is not the part.
-        return (
-            _quality(largest, area) - 0.02 * limits.shadow - 0.004 * limits.glow
-            if len(largest) > len(windows) / 2
-            else -9
-        )
+        if len(largest) <= len(windows) / 2:
+            return -math.inf
+        # Between near equals the narrower limits win: under the widest, a slightly paler part would fall to pieces.
+        width = 0.02 * limits.shadow + 0.15 * max(0.0, limits.shadow - 0.35) + 0.004 * limits.glow
+        return _quality(largest, area) - width
 
     choices = itertools.product(_SHADOWS, (grain, math.inf))
     best = max((noise._replace(shadow=shadow, rim=rim) for shadow, rim in choices), key=merit)

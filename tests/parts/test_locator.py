@@ -152,9 +152,10 @@ def test_a_handle_that_leaves_the_frame_as_it_did_in_training_goes_on_unbroken()
     finder, _ = fit_locator(images)
     for image in images:
         [found] = finder.find(image)
-        handle = cv2.erode((finder.usual > 0.9).view(np.uint8), np.ones((3, 3), np.uint8)) > 0
+        handle = cv2.erode((finder.usual > 0.9).view(np.uint8), np.ones((5, 5), np.uint8))
+        handle = cv2.resize(handle, finder.size_px[::-1], interpolation=cv2.INTER_NEAREST) > 0
         assert found.kind == "part"
-        assert found.cut(image, *finder.usual.shape)[handle][:, 2].max() < 130
+        assert found.cut(image, *finder.size_px)[handle][:, 2].max() < 100
 
 
 def test_a_hairline_fades_in_a_small_crop_but_is_never_skipped():

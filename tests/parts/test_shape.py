@@ -42,6 +42,12 @@ def test_the_map_peaks_where_the_limb_is_missing():
     assert (locator("bracket").usual[peak], broken("bracket")[peak]) == (1, 0)
 
 
+def test_a_glint_of_the_belts_colour_that_just_reaches_the_edge_is_not_a_missing_piece():
+    glinting = cutout("bracket").copy()
+    glinting[20:70, 29:42, 3] = glinting[42:47, 20:30, 3] = 0
+    assert model("bracket").score(silhouette("bracket", glinting)) < 4
+
+
 def test_a_bad_part_among_the_good_does_not_blind_it():
     assert model("bracket", broken("bracket")).score(broken("bracket")) > 6
 
