@@ -15,7 +15,9 @@ from edge_clad.storage.manifest import Product
 # three photos it is nearly all there is to go by. With thirty it hardly matters.
 _PRIOR_SPREAD = 0.1
 _PRIOR_PHOTOS = 5
-_CROSS_FITTED_SPREAD = 0.07
+# Cross-fitted scores are steadier. But the fewer the parts, the more kinds of good part they have not shown.
+_CROSS_FITTED_SPREAD = 0.065
+_UNSEEN_SPREAD = 0.22
 
 # The highest two or three scores, or 3% of many, count as no more than this many spreads above the median.
 _MOST_ODD = 2.5
@@ -93,8 +95,9 @@ def _quantiles_of(product: Product) -> Callable[[float], float]:
     if not product.is_cross_fitted:  # Its scores are too few to tell which are odd.
         return _quantiles(scores.tolist())
     low, median, high, top = np.quantile(scores, (0.25, 0.5, 0.75, max(0.75, min(0.97, 1 - _MOST_ODD / len(scores)))))
-    ceiling = median + _ODD_SPREADS * max((high - low) / 1.35, _CROSS_FITTED_SPREAD * median)
-    return _quantiles(np.minimum(scores, max(ceiling, top)).tolist(), _CROSS_FITTED_SPREAD)
+    spread = _CROSS_FITTED_SPREAD + _UNSEEN_SPREAD / len(scores)
+    ceiling = median + _ODD_SPREADS * max((high - low) / 1.35, spread * median)
+    return _quantiles(np.minimum(scores, max(ceiling, top)).tolist(), spread)
 
 
 def _quantiles(scores: Collection[float], prior_spread: float = _PRIOR_SPREAD) -> Callable[[float], float]:
