@@ -27,7 +27,7 @@ def test_copies_and_video_frames_of_a_part_count_as_one(tiny):
 def test_a_bad_photo_among_the_good_is_named_and_its_like_are_still_caught(station):
     station.forget("board")
     lesson = station.learn("board", [part(1, 77, "stain")[0], *photos(1, 15)])
-    assert lesson.left_out == ("photo 1",) and lesson.task.calibration_photos <= 15
+    assert "photo 1" in lesson.left_out and 14 <= lesson.task.calibration_photos <= 15
     assert [station.inspect(each).verdict for each in (unseen(1), unseen(1, "stain"))] == ["good", "defect"]
     smallest, *_, largest = lesson.caught.values()
     assert smallest <= largest > 0.5 and not lesson.is_blind

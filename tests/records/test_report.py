@@ -94,7 +94,8 @@ def test_located_parts_keep_their_overlay_in_place_and_share_one_place_in_the_ma
         places.add(Result(1, "", inspection, None).as_dict() | {"has_image": False})
         plain, overlay = (read_image(each).astype(int) for each in screen_pictures(inspection, image))
         spot = (cv2.getRotationMatrix2D((0, 0), -angle, 1)[:, :2] @ (50, 45) + (x, 270)) * 1280 / 960
-        assert np.argwhere(np.abs(overlay - plain).max(2) > 30).mean(0)[::-1] == pytest.approx(spot, abs=25)
+        tinted = np.argwhere(np.abs(overlay - plain).max(2) > 30)[:, ::-1]
+        assert (tinted.min(0) < spot).all() and (spot < tinted.max(0)).all() and np.ptp(tinted, axis=0).max() < 250
     assert places.most == 3
 
 

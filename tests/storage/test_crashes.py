@@ -94,7 +94,7 @@ def test_a_real_learn_writes_nothing_until_it_is_done_and_a_full_disk_costs_noth
     before, stages = state(toy.home), []
     with before_each_write(lambda: not stages.append("write")), pytest.raises(StorageError, match="disk is full"):
         toy.learn("board", photos(1, 5), progress=lambda stage, *_: stages.append(stage))
-    assert stages[stages.index("write") - 1] == "Calibrating" and state(toy.home) == before
+    assert stages[stages.index("write") - 1] == "Testing on drawn defects" and state(toy.home) == before
 
 
 def test_200_kills_at_random_times(fresh, given):
