@@ -1,13 +1,9 @@
-"""What the store holds, and the order in which it lets go."""
+"""What the store holds, and the order in which it lets go. `doctor` reads a station through this without OpenCV."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 from typing import Literal
-
-from edge_clad.imaging.files import Pixels
-from edge_clad.imaging.views import FINGERPRINT_LENGTH
-from edge_clad.replay.codecs import LOSSLESS_QUALITY, WebpCodec
 
 Role = Literal["replay", "correction", "check", "defect"]
 """Replay samples are trained on, and so are corrections, which were false alarms. The others never are:
@@ -54,18 +50,3 @@ def defects_first(ranked: Sequence[Sample]) -> list[Sample]:
     """Only the two samples that every product needs come before its confirmed defects."""
     others = [sample for sample in ranked if sample.role != "defect"]
     return [*others[:2], *(sample for sample in ranked if sample.role == "defect"), *others[2:]]
-
-
-def encode_defect(fingerprint: str, view: Pixels, lossless: bool) -> Sample:
-    """Always as WebP, since a thumbnail would lose the defect."""
-    return Sample(
-        "defect", fingerprint.encode() + (WebpCodec(LOSSLESS_QUALITY) if lossless else WebpCodec()).encode(view)
-    )
-
-
-def defect_fingerprint(sample: Sample) -> str | None:
-    return sample.data[:FINGERPRINT_LENGTH].decode() if sample.role == "defect" else None
-
-
-def decode_defect(sample: Sample) -> tuple[str, Pixels]:
-    return defect_fingerprint(sample) or "", WebpCodec().decode(sample.data[FINGERPRINT_LENGTH:])

@@ -5,9 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from edge_clad.imaging.files import Pixels
+from edge_clad.imaging.views import FINGERPRINT_LENGTH
 from edge_clad.replay.budget import allot, replay_turns
-from edge_clad.replay.codecs import Codec, RawCodec, Recalled, plain_codec
-from edge_clad.replay.samples import Role, Sample, decode_defect, defect_fingerprint, defects_first, encode_defect, rank
+from edge_clad.replay.codecs import LOSSLESS_QUALITY, Codec, RawCodec, Recalled, WebpCodec, plain_codec
+from edge_clad.replay.samples import Role, Sample, defects_first, rank
 from edge_clad.settings import Settings
 from edge_clad.work import ordered_map
 
@@ -130,3 +131,18 @@ class ReplayStore:
     def _with(self, task: str, samples: Sequence[Sample]) -> "ReplayStore":
         ranked = rank(samples, self._settings.check_samples)
         return ReplayStore({**self.samples, task: ranked}, self._budget_bytes, self._settings)
+
+
+def encode_defect(fingerprint: str, view: Pixels, lossless: bool) -> Sample:
+    """Always as WebP, since a thumbnail would lose the defect."""
+    return Sample(
+        "defect", fingerprint.encode() + (WebpCodec(LOSSLESS_QUALITY) if lossless else WebpCodec()).encode(view)
+    )
+
+
+def defect_fingerprint(sample: Sample) -> str | None:
+    return sample.data[:FINGERPRINT_LENGTH].decode() if sample.role == "defect" else None
+
+
+def decode_defect(sample: Sample) -> tuple[str, Pixels]:
+    return defect_fingerprint(sample) or "", WebpCodec().decode(sample.data[FINGERPRINT_LENGTH:])

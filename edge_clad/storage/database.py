@@ -1,5 +1,7 @@
 """Transactions over the station's file. A reader sees the old station or the new one, never a mix."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 import sqlite3
@@ -8,15 +10,18 @@ import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from edge_clad.errors import BusyError, ConflictError, EdgeCladError, StorageError
 from edge_clad.replay.samples import Sample, rank
-from edge_clad.replay.store import ReplayStore, Samples
-from edge_clad.results import Change
 from edge_clad.settings import Frozen
 from edge_clad.storage.manifest import Digest, Manifest
 from edge_clad.storage.migrations import FORMAT_VERSION, migrate, sample_table, upgrade_statements
+
+# These bring OpenCV with them, and `doctor` must read a station even where that crashes.
+if TYPE_CHECKING:
+    from edge_clad.replay.store import Samples
+    from edge_clad.results import Change
 
 FILE_NAME = "station.db"
 _UNNAMED_CHANGE = "Changed the station"
@@ -66,6 +71,8 @@ class Reader:
     def last_change(self) -> Change | None:
         if (previous := self._slot("previous")) is None:
             return None
+        from edge_clad.results import Change
+
         return Change(digest_of(previous + (self._slot("current") or b""))[:12], self._undo(previous).summary)
 
     def blob(self, digest: Digest) -> bytes:
@@ -149,6 +156,8 @@ class Writer(Reader):
         self._version = FORMAT_VERSION
 
         given = {**had, **(samples or {})}
+        from edge_clad.replay.store import ReplayStore
+
         store = ReplayStore(
             {name: given.get(name, ()) for name in manifest.names}, manifest.budget_bytes, manifest.settings
         )
