@@ -38,7 +38,7 @@ def test_learning_pauses_until_the_board_has_cooled(tiny, zone, device):
             zone(0, "cpu-thermal", next(cooling, "60000"))
 
     Station.open(device=device(max_temperature_c=78)).learn("board", photos(1, 5), progress=progress)
-    assert stages[:6] == ["Reading photos", *["Too hot: cooling to 73 C"] * 4, "Reading photos"]
+    assert stages[:6] == ["Finding the part", *["Too hot: cooling to 73 C"] * 4, "Finding the part"]
 
 
 def test_a_learn_that_outgrows_its_plan_is_stopped_and_changes_nothing(tiny, monkeypatch):

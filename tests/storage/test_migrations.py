@@ -1,10 +1,11 @@
 import pytest
 
+from edge_clad import Station
 from edge_clad.learning.train import Modules
 from edge_clad.storage.database import FILE_NAME, reading
 from edge_clad.training.run import Run
 from tests.drawn import photos, unseen
-from tests.stored import unpacked
+from tests.stored import content, unpacked
 
 # As the release that wrote it gave them: a stain's score, and the mean of the first sample's pixels.
 EXAMPLES = {
@@ -17,10 +18,10 @@ EXAMPLES = {
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_a_released_station_opens_whole_and_goes_on_learning(name, tmp_path):
     station, (score, sample_mean) = unpacked(name, tmp_path / "home"), EXAMPLES[name]
-    content = (station.home / FILE_NAME).read_bytes()
+    written = (station.home / FILE_NAME).read_bytes()
     result = station.inspect(unseen(0, "stain"), "gear")
     assert (result.score, result.threshold) == (pytest.approx(score, rel=0.01), 1.25)
-    assert (station.home / FILE_NAME).read_bytes() == content
+    assert (station.home / FILE_NAME).read_bytes() == written
 
     station.set(budget="1MB")
     with reading(station.home) as stored:
@@ -52,3 +53,18 @@ def test_a_released_stations_last_change_can_still_be_undone(tmp_path):
     with reading(station.home) as stored:
         assert stored.manifest().settings == settings and set(stored.samples("gear")) <= set(samples)
     assert station.inspect(unseen(0)).task == "gear"
+
+
+@pytest.mark.parametrize("stored_as", ["station", "bundle"])
+def test_format_3_keeps_a_located_product_beside_a_whole_frame(stored_as, tmp_path):
+    if stored_as == "station":
+        station = unpacked("station-3-features", tmp_path / "home")
+    else:
+        (tmp_path / "bundle").write_bytes(content("bundle-3"))
+        (station := Station.open()).import_bundle(tmp_path / "bundle")
+    plate, gear = station.inspect(unseen(3, "stain"), "plate"), station.inspect(unseen(0, "stain"), "gear")
+    stored = 0.9628, 1.3496, 453, 0.9627
+    assert (plate.score, plate.threshold, plate.parts[0].width, gear.score) == pytest.approx(stored, rel=0.01)
+    station.set(task="plate", ignore=False, on_part=True)  # Which scores its defect's sample and outline again.
+    task = station.status().task("plate")
+    assert (task.located, task.samples, task.confirmed_defects, task.has_mask) == (True, 6, 1, True)
