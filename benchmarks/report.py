@@ -1,8 +1,8 @@
 """Write the tables and figures of the docs from the raw results."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -15,6 +15,7 @@ from benchmarks.papers.tables import lengths, tables
 
 DOCS = ROOT / "docs"
 PRESETS = ("fast", "balanced", "accurate")
+HELD_OUT = ("bottle", "toothbrush", "zipper")
 PEERS = {"padim": "PaDiM", "patchcore": "PatchCore"}
 
 
@@ -37,17 +38,149 @@ def overall(name: str) -> dict[str, Any]:
     return (load("peers")[name] if name in PEERS else load(name))["overall"]
 
 
+def shares(scores: dict[str, Any]) -> list[float]:
+    return [scores["false_rejects"] / scores["good"], scores["missed_defects"] / scores["defective"]]
+
+
+def draws(name: str) -> list[dict[str, Any]]:
+    return [draw["overall"] for draw in load(name)["draws"]]
+
+
 def headline() -> Rows:
-    yield "", "Pixel F1", "Image AUROC", "Inspect", "Learn 209 photos", "Peak memory, learning"
+    yield "", "False rejects", "Missed defects", "Image AUROC", "Pixel F1", "Inspect", "Learn a product"
     for name in (*PRESETS, *PEERS):
-        steps = [load("peers")[name]] if name in PEERS else load(name)["steps"]
+        scores, step = overall(name), load("peers")[name] if name in PEERS else load(name)["steps"][0]
         yield (
-            f"anomalib's {PEERS[name]}, a model each" if name in PEERS else f"`{name}`",
-            *map(overall(name).get, ("pixel_f1", "image_auroc")),
+            f"anomalib's {PEERS[name]}" if name in PEERS else f"`{name}`",
+            *(["no threshold"] * 2 if name in PEERS else (f"{share:.1%}" for share in shares(scores))),
+            *map(scores.get, ("image_auroc", "pixel_f1")),
             f"{timing(name)['median_ms']:.0f} ms",
-            f"{steps[0]['seconds']:.0f} s",
-            f"{max(step['peak_bytes'] for step in steps) / 1e9:.1f} GB",
+            f"{step['seconds']:.0f} s, {step['peak_bytes'] / 1e9:.1f} GB",
         )
+        if name == "balanced":
+            few = draws("few-20")
+            rates = (f"{fmean(each):.1%}" for each in zip(*map(shares, few), strict=True))
+            measures = (fmean(each[key] for each in few) for key in ("image_auroc", "pixel_f1"))
+            yield "`balanced`, from 20 photos", *rates, *measures, "", ""
+
+
+def few() -> Rows:
+    yield "", "Photos", "False rejects", "Missed defects", "Image AUROC"
+    for photos in (20, 5):
+        runs = draws(f"few-{photos:02}")
+        rates = (f"{fmean(each):.1%} (worst {max(each):.1%})" for each in zip(*map(shares, runs), strict=True))
+        aurocs = [run["image_auroc"] for run in runs]
+        yield "`balanced`", photos, *rates, f"{fmean(aurocs):.3f} (worst {min(aurocs):.3f})"
+        for name, title in (("anomalydino", "AnomalyDINO"), ("patchcore", "PatchCore")):
+            scores = load("peers-few")[f"{name}-{photos}"]
+            yield title, photos, *(f"{share:.1%}" for share in shares(scores)), scores["image_auroc"]
+
+
+def pooled(tasks: list[dict[str, Any]]) -> dict[str, Any]:
+    counts = {key: sum(each[key] for each in tasks) for key in ("false_rejects", "good", "missed_defects", "defective")}
+    return counts | {"image_auroc": fmean(each["image_auroc"] for each in tasks)}
+
+
+def verdict_rows(rows: Mapping[str, dict[str, Any]]) -> Rows:
+    yield "", "False rejects", "Missed defects", "Image AUROC"
+    for title, scores in rows.items():
+        yield title, *errors(scores), scores["image_auroc"]
+
+
+def held_out() -> Rows:
+    runs = {"all photos": load("balanced")["tasks"]}
+    runs["20 photos, three draws"] = [task for draw in load("few-20")["draws"] for task in draw["tasks"]]
+    groups = {"Held out": True, "Used in tuning": False}
+    return verdict_rows(
+        {
+            f"{group}, {title}": pooled([each for each in tasks if (each["task"] in HELD_OUT) == is_held_out])
+            for title, tasks in runs.items()
+            for group, is_held_out in groups.items()
+        }
+    )
+
+
+def others() -> Rows:
+    (parts,), (tile,) = load("parts")["draws"], draws("balanced-tile")
+    rows = {each["task"]: each for each in parts["tasks"]}
+    return verdict_rows(rows | {"these three together": parts["overall"], "magnetic_tile": tile})
+
+
+def bad_parts() -> Rows:
+    titles = {
+        "few-20-defects": "The stream, from 20 good photos and 5 given to `--defects`",
+        "capsule-clean": "100 good capsules",
+        "capsule-unmarked": "95 good capsules and 5 bad ones, unmarked",
+    }
+    return verdict_rows({title: draws(name)[0] for name, title in titles.items()})
+
+
+def rates() -> Rows:
+    titles = {"balanced": "all photos", "few-20": "20 photos"}
+    yield "Rate asked for", *(f"{what}, {title}" for title in titles.values() for what in ("False rejects", "Missed"))
+    for rate in load("balanced-evidence")["rates"]:
+        yield (
+            f"{float(rate):.1%}",
+            *(cell for name in titles for cell in errors(load(f"{name}-evidence")["rates"][rate])),
+        )
+
+
+def evidence() -> Rows:
+    runs = {"few-20": "Stream from 20 photos", "parts": "The three parts"}
+    rows = {
+        f"{title}: {name}": scores
+        for run, title in runs.items()
+        for name, scores in load(f"{run}-evidence")["evidence"].items()
+    }
+    return verdict_rows(rows | {"Stream from 20 photos: no inpainter": draws("few-20-no-inpainter")[0]})
+
+
+def alterations() -> Rows:
+    yield "Twenty good capsules", "Should", "Pass", "Reasons for the rest"
+    for kind, should in (("harmless", "pass"), ("harmful", "fail")):
+        for name, counts in load("alterations")[kind].items():
+            reasons = ", ".join(f"{count} `{reason}`" for reason, count in counts.items() if reason != "good")
+            yield name, should, counts.get("good", 0), reasons
+
+
+def belts() -> Rows:
+    yield "", "False rejects", "Missed defects", "Empty belts passed"
+    runs = load("belt")["verdicts"]
+    total = {key: sum(run[key] for run in runs.values()) for key in next(iter(runs.values()))}
+    for name, run in (runs | {"all": total}).items():
+        scores = run | {"missed_defects": run["missed"], "defective": run["bad"]}
+        yield name.rpartition("/")[2], *errors(scores), run["empty_passed"]
+
+
+def finding() -> Rows:
+    runs = load("belt")["finding"].values()
+    yield "Parts", "Found whole", "Invented", "Median time to search a frame"
+    counts = (sum(run[key] for run in runs) for key in ("parts", "found", "invented"))
+    yield *(f"{count:,}" for count in counts), f"{median(run['find_ms'] for run in runs if 'find_ms' in run):.1f} ms"
+
+
+def conveyor() -> Rows:
+    yield "", "Parts", "Results", "Each once, in order", "Skipped", "Late", "Wrong pass pulses", "Pulse error, p99"
+    for name, title in (
+        ("steady", "10 a second"),
+        ("learning", "the same, during a `learn`"),
+        ("overload", "40 a second"),
+    ):
+        run = load(f"conveyor-{name}")
+        yield (
+            title,
+            *map(run.get, ("parts", "results")),
+            "yes" if run["each_once_in_order"] else "no",
+            run["verdicts"].get("skipped", 0),
+            *map(run.get, ("late_verdicts", "wrong_pass_pulses")),
+            f"{run['pulse_error_ms']['p99']:.1f} ms",
+        )
+
+
+def history() -> Rows:
+    yield f"Among {load('history')['rows']:,} results", "Median", "Worst of 200"
+    for name, run in load("history")["searches"].items():
+        yield name.replace("_", " "), f"{run['median_ms']:.1f} ms", f"{run['worst_ms']:.1f} ms"
 
 
 def accuracy() -> Rows:
@@ -62,10 +195,6 @@ def products() -> Rows:
     yield "", *runs
     for row in zip(*runs.values(), strict=True):
         yield row[0]["task"], *map(pair, row)
-    tile = [load(f"{name}-tile")["overall"] for name in PRESETS] + [
-        load("peers")[name]["surfaces"][0] for name in PEERS
-    ]
-    yield "magnetic tile, alone", *map(pair, tile)
 
 
 def verdicts() -> Rows:
@@ -76,17 +205,14 @@ def verdicts() -> Rows:
 
 
 def forgetting() -> Rows:
-    yield "", "Forgetting", "Flips", "On the newest network", "Replay alone: forgetting", "Replay alone: F1 / AUROC"
+    yield "", "Forgetting", "Flips", "On the newest network"
     for name in PRESETS:
-        run, alone = load(name), load(f"{name}-unguarded")
-        newest = f"{run['on_newest_network']} of {len(run['tasks'])}"
+        run = load(name)
         yield (
             f"`{name}`",
             f"{run['forgetting']:.1%}",
             f"{run['flips']:.1%}",
-            newest,
-            f"{alone['forgetting']:.1%}",
-            pair(alone),
+            f"{run['on_newest_network']} of {len(run['tasks'])}",
         )
 
 
@@ -172,23 +298,6 @@ def learning() -> Rows:
         )
 
 
-def variants(pattern: str) -> Callable[[], Rows]:
-    def rows() -> Rows:
-        yield "Run", "Pixel F1", "Image AUROC", "False rejects", "Missed defects", "Forgetting"
-        for path in sorted(RESULTS.glob(f"{pattern}.json")):
-            run = load(path.stem)
-            scores = run["overall"]
-            yield (
-                f"`{path.stem}`",
-                scores["pixel_f1"],
-                scores["image_auroc"],
-                *errors(scores),
-                f"{run['forgetting']:.1%}",
-            )
-
-    return rows
-
-
 def growth() -> Rows:
     yield "Preset", "Job", "Time to learn", "Peak memory", "Result"
     for path in sorted(RESULTS.glob("growth-*.json")):
@@ -216,7 +325,8 @@ def refusals() -> Rows:
 
 TABLES = {each.__name__: each for each in (accuracy, products, verdicts, forgetting, latency, command, learning)}
 TABLES |= {each.__name__: each for each in (serving, serving_memory, relighting)}
-TABLES |= {name: variants(f"{name}-*") for name in ("seed", "photos")}
+TABLES |= {each.__name__: each for each in (few, held_out, others, bad_parts, rates, evidence, alterations)}
+TABLES |= {each.__name__: each for each in (belts, finding, conveyor, history)}
 PAPERS = Results(RESULTS / "papers")
 SCALING: dict[str, Callable[[], Rows]] = {
     "images": partial(corners, "images", "1 image", "2,000 images"),

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import tomli
@@ -18,10 +19,6 @@ from edge_clad import Station
 from edge_clad.evaluation.datasets import LabelledPhoto, labelled_photos, product_folders
 from edge_clad.evaluation.evaluate import combine, score_product
 from edge_clad.imaging.folders import list_images
-from edge_clad.inference.thresholds import quantile_of
-from edge_clad.storage.database import reading
-
-RATES = (0.005, 0.01, 0.05)
 
 
 def run_draw(folders: Sequence[Path], home: Path, draw: int, options: argparse.Namespace) -> dict[str, Any]:
@@ -51,31 +48,24 @@ def run_draw(folders: Sequence[Path], home: Path, draw: int, options: argparse.N
 
 
 def measure(station: Station, tested: dict[str, list[LabelledPhoto]]) -> dict[str, Any]:
-    """With what each false-reject rate in `RATES` would give: false rejects, then misses."""
-    with reading(station.home) as stored:
-        manifest = stored.manifest()
-    tasks, dial = [], np.zeros((len(RATES), 2), int)
+    tasks = []
     for name, photos in tested.items():
         results = list(station.inspect_many([photo.path for photo in photos]))
-        scores, bad = np.array([each.score for each in results]), np.array([photo.defective for photo in photos])
         maps = [each.coarse_map for each in results if each.coarse_map is not None]
         passed = [
             each.verdict == "good" and (photo.defective or each.task == name)
             for each, photo in zip(results, photos, strict=True)
         ]
-        tasks.append(
-            score_product(name, photos, maps, scores.tolist(), passed, sum(each.task == name for each in results))
-        )
-        print(replace(tasks[-1], wrong=()), flush=True)
-        known = np.array([each.task == name and each.verdict != "unknown" for each in results])
-        for row, rate in zip(dial, RATES, strict=True):
-            passes = known & (scores <= quantile_of(manifest.product(name), 1 - rate))
-            row += (~passes & ~bad).sum(), (passes & bad).sum()
-    return {
-        "overall": asdict(combine(tasks)),
-        "tasks": [asdict(replace(each, wrong=())) for each in tasks],
-        "dial": dial.tolist(),
-    }
+        scores, recognised = [each.score or 0.0 for each in results], sum(each.task == name for each in results)
+        tasks.append(replace(score_product(name, photos, maps, scores, passed, recognised), wrong=()))
+        print(tasks[-1], flush=True)
+    return {"overall": asdict(combine(tasks)), "tasks": list(map(asdict, tasks))}
+
+
+def without_inpainter() -> None:
+    """For the rest of the process, the draft of exemplars stands as the restoration."""
+    mock.patch("edge_clad.detectors.features.adapter.Adapter.restore", lambda self, draft, inpainter: draft).start()
+    mock.patch("edge_clad.detectors.features.trainer.FeatureTrainer._train_inpainter").start()
 
 
 def main() -> None:
@@ -92,14 +82,17 @@ def main() -> None:
     parser.add_argument("--locate", default="auto")
     parser.add_argument("--set", action="append", default=[], metavar="TOML", help="a setting, such as steps=1")
     parser.add_argument("--home", type=Path, help="keep the first draw's station here")
+    parser.add_argument("--no-inpainter", action="store_true", help="an ablation")
     options = parser.parse_args()
+    if options.no_inpainter:
+        without_inpainter()
 
     folders = [options.data / name for name in options.products] if options.products else product_folders(options.data)
     draws = []
     for draw in range(options.draws):
         with tempfile.TemporaryDirectory() as scratch:
             draws.append(run_draw(folders, options.home if options.home and not draw else Path(scratch), draw, options))
-            print(draws[-1]["overall"], draws[-1]["dial"], draws[-1]["left_out_good_and_bad"], flush=True)
+            print(draws[-1]["overall"], draws[-1]["left_out_good_and_bad"], flush=True)
     save(options.name, {"preset": options.preset, "settings": options.set, "draws": draws})
 
 

@@ -47,7 +47,9 @@ def learn(name: str, folder: str, out: str, photos: str | None = None) -> None:
 
     def batches(paths: list[Path]) -> Any:
         for start in range(0, len(paths), 8):
-            yield torch.from_numpy(np.concatenate([preprocess(cv2.imread(str(p)), side_px) for p in paths[start : start + 8]]))
+            yield torch.from_numpy(
+                np.concatenate([preprocess(cv2.imread(str(p)), side_px) for p in paths[start : start + 8]])
+            )
 
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
