@@ -1,4 +1,4 @@
-"""Learn products in turn with `edge-clad learn`, and evaluate all that are known after each."""
+"""Learn products in turn with `edge-clad learn`, and evaluate each when it is new and at the end."""
 
 import argparse
 import os
@@ -27,15 +27,9 @@ def run_stream(folders: list[Path], home: Path, options: list[str], photos: int 
             training = [training[index * len(training) // photos] for index in range(photos)]
         cost = run_command("learn", "--home", home, "--task", folder.name, *options, *training, module=module)
         status = station.status()
-        # A product that the guard held back has the maps it had. After the last, all are run anyway.
-        history.append(
-            [
-                station.evaluate(known).tasks[0]
-                if task.on_newest_network or count == len(folders)
-                else history[-1][index]
-                for index, (known, task) in enumerate(zip(folders, status.tasks, strict=False))
-            ]
-        )
+        # Each product is measured when it has just been learned, and all are measured again after the last.
+        earlier = [station.evaluate(known).tasks[0] for known in folders[:-1]] if count == len(folders) else None
+        history.append([*(earlier or (history[-1] if history else [])), station.evaluate(folder).tasks[0]])
         steps.append({"task": folder.name, "photos": len(training), **cost, "replay_bytes": status.replay.used_bytes})
         print(steps[-1], [round(scores.pixel_f1 or 0, 3) for scores in history[-1]], flush=True)
 
