@@ -37,10 +37,11 @@ SIZES = {
             features={
                 "side_px": 56,
                 "blocks": [[1]],
+                "exemplars": 32,
                 "directions": 8,
                 "width": 8,
-                "steps": 8,
-                "drawn_defects": 8,
+                "steps": 4,
+                "drawn_defects": 4,
                 "outliner_steps": 2,
             },
             matrix_photos=2,

@@ -86,7 +86,8 @@ class FeatureTrainer:
         curriculum, rng = self._curriculum, self._run.rng
         originals = list(zip(curriculum.views, curriculum.groups, strict=True))
         count = max(_LEAST_COPIES, _LEAST_VIEWS[curriculum.freedom] - len(originals)) if originals else 0
-        copied = [originals[index % len(originals)] for index in range(count)]
+        # A short run has no time to learn from many.
+        copied = [originals[index % len(originals)] for index in range(min(count, self._run.settings.steps))]
         # Exact copies see that a correction passes, and varied ones that its like do.
         corrections = [(view, None) for view in curriculum.corrections] * (_COPIES_PER_CORRECTION // 2)
         copies = [(varied(view, curriculum.freedom, rng), group) for view, group in (*copied, *corrections)]
