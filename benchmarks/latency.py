@@ -46,7 +46,7 @@ def main() -> None:
     for _ in range(TURNS):
         for preset, station in stations.items():
             turns[preset].append(time_station(station, paths))
-        for model in ("padim", "patchcore", "efficientad"):
+        for model in ("padim", "patchcore"):
             for runtime in ("onnxruntime", "openvino"):
                 graph = arguments.work / f"{model}-bottle.onnx"
                 printed = run_peer(arguments.python, "time", graph, runtime, arguments.photos, str(ROUNDS))

@@ -177,6 +177,18 @@ def conveyor() -> Rows:
         )
 
 
+def soak() -> Rows:
+    run = load("conveyor-soak")
+    yield "Parts", "Drop-outs", "Wrong passes, on any output", "Memory, early and at the end", "Descriptors, likewise"
+    memory, descriptors = (list(run[key].values()) for key in ("resident_bytes", "descriptors"))
+    yield (
+        f"{run['parts']:,}",
+        *(sum(run[key].values()) for key in ("drop_outs", "wrong_passes")),
+        f"{megabytes(memory[1])}, {megabytes(memory[-1])}",
+        f"{descriptors[1]}, {descriptors[-1]}",
+    )
+
+
 def history() -> Rows:
     yield f"Among {load('history')['rows']:,} results", "Median", "Worst of 200"
     for name, run in load("history")["searches"].items():
@@ -218,7 +230,7 @@ def forgetting() -> Rows:
 
 def latency() -> Rows:
     yield "", "Median", "p99", "From the file", "Speed against PaDiM", "Speed against PatchCore"
-    titles = PEERS | {"efficientad": "EfficientAD-S", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
+    titles = PEERS | {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
     for key, run in load("latency").items():
         if key != "machine":
             yield (
@@ -256,12 +268,6 @@ def serving() -> Rows:
         ("learning", "the same, during a `learn`"),
     ):
         yield title, *(f"{milliseconds:.1f} ms" for milliseconds in run[key])
-
-
-def serving_memory() -> Rows:
-    resident = load("serving-memory")["resident_bytes"]
-    yield "After so many requests", *(f"{int(count):,}" for count in resident)
-    yield "Resident memory", *map(megabytes, resident.values())
 
 
 def relighting() -> Rows:
@@ -324,9 +330,9 @@ def refusals() -> Rows:
 
 
 TABLES = {each.__name__: each for each in (accuracy, products, verdicts, forgetting, latency, command, learning)}
-TABLES |= {each.__name__: each for each in (serving, serving_memory, relighting)}
+TABLES |= {each.__name__: each for each in (serving, relighting)}
 TABLES |= {each.__name__: each for each in (few, held_out, others, bad_parts, rates, evidence, alterations)}
-TABLES |= {each.__name__: each for each in (belts, finding, conveyor, history)}
+TABLES |= {each.__name__: each for each in (belts, finding, conveyor, soak, history)}
 PAPERS = Results(RESULTS / "papers")
 SCALING: dict[str, Callable[[], Rows]] = {
     "images": partial(corners, "images", "1 image", "2,000 images"),

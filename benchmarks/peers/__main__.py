@@ -53,8 +53,6 @@ def main() -> None:
             "peak_bytes": int(outputs[stream[0]]["peak_bytes"]),
             "model_bytes": (arguments.work / f"{model}-{stream[0].name}.onnx").stat().st_size,
         }
-    if not (stem := arguments.work / f"efficientad-{stream[0].name}").with_suffix(".onnx").exists():
-        run_peer(arguments.python, "learn", "efficientad", stream[0], stem)
     save("peers", result)
 
 

@@ -39,7 +39,6 @@ def learn(name: str, folder: str, out: str, photos: str | None = None) -> None:
     started = time.perf_counter()
     import torch
     from anomalib.models.image.anomaly_dino.torch_model import AnomalyDINOModel
-    from anomalib.models.image.efficient_ad.torch_model import EfficientAdModel
     from anomalib.models.image.padim.torch_model import PadimModel
     from anomalib.models.image.patchcore.torch_model import PatchcoreModel
 
@@ -56,28 +55,26 @@ def learn(name: str, folder: str, out: str, photos: str | None = None) -> None:
     model = {
         "padim": PadimModel,
         "patchcore": lambda: PatchcoreModel(["layer2", "layer3"]),
-        "efficientad": EfficientAdModel,
         "anomalydino": AnomalyDINOModel,
     }[name]()
-    if name != "efficientad":  # Timed only, so its weights stay random.
-        good = sorted(Path(folder).glob("train/good/*"))
-        if photos:
-            good = [good[index] for index in np.random.default_rng(0).permutation(len(good))[: int(photos)]]
-        for batch in batches(good):
-            model(batch)
-        model.subsample_embedding(0.1 if photos else 0.01) if name == "patchcore" else model.fit()
-        learn_s, peak_bytes = (time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
-        model.eval()
-        paths = sorted(Path(folder).glob("test/*/*"))
-        results = [model(batch) for batch in batches(paths)]
-        np.savez(
-            f"{out}.npz",
-            names=[f"{path.parent.name}/{path.name}" for path in paths],
-            maps=torch.cat([result.anomaly_map[:, 0] for result in results]),
-            scores=torch.cat([result.pred_score.flatten() for result in results]),
-            learn_s=learn_s,
-            peak_bytes=peak_bytes,
-        )
+    good = sorted(Path(folder).glob("train/good/*"))
+    if photos:
+        good = [good[index] for index in np.random.default_rng(0).permutation(len(good))[: int(photos)]]
+    for batch in batches(good):
+        model(batch)
+    model.subsample_embedding(0.1 if photos else 0.01) if name == "patchcore" else model.fit()
+    learn_s, peak_bytes = (time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
+    model.eval()
+    paths = sorted(Path(folder).glob("test/*/*"))
+    results = [model(batch) for batch in batches(paths)]
+    np.savez(
+        f"{out}.npz",
+        names=[f"{path.parent.name}/{path.name}" for path in paths],
+        maps=torch.cat([result.anomaly_map[:, 0] for result in results]),
+        scores=torch.cat([result.pred_score.flatten() for result in results]),
+        learn_s=learn_s,
+        peak_bytes=peak_bytes,
+    )
     if photos:
         return
     torch.onnx.export(

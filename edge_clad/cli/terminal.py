@@ -64,12 +64,12 @@ def show_lesson(lesson: Lesson) -> None:
     task = lesson.task
     if lesson.is_blind:
         say(lesson.sensitivity)
-    say(lesson.finding)
     for name, reason in lesson.left_out_because.items():
         say(f"Left out {name}: {reason}.")
     if lesson.shrunk_to_fit:
         say(f"To fit the RAM budget it was planned with smaller caches, for {format_size(lesson.planned_peak_bytes)}.")
     say(f"Learned {task.name} from {lesson.photos_used} photos in {lesson.seconds:.0f} s.")
+    say(lesson.finding)
     before = "" if lesson.threshold_before is None else f" (it was {lesson.threshold_before:.2f})"
     say(f"Threshold {task.threshold:.2f}{before}, from {task.calibration_photos} parts, each scored as if it were new.")
     say(f"Those alone show, with 95% confidence, a false-reject rate of at most {task.false_rejects_at_most:.0%}.")

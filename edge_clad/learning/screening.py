@@ -34,6 +34,8 @@ _OVERRULING_SHARE = 0.2
 # A group with less than this share of the batch's usual contrast is the scene without its part.
 _LEAST_CONTRAST = 1 / 3
 _LIGHT_SAMPLES = 8
+# Matching the light is never exact, and leaves a good part scoring up to this much higher.
+_RELIGHTING_COST = 1.15
 # A threshold can be too tight, and an update is how the product learns better. So a photo may score somewhat
 # over it, the more so the less one photo weighs in its batch.
 _MOST_EXCESS = 0.6
@@ -174,7 +176,9 @@ def _opinions(
         is_known_relit, relit = (
             read(photo, partial(_relit, levels=np.median(light, axis=0))) if light else (False, score)
         )
-        return _Opinion(task if is_known or is_known_relit else other.recognised if other else None, score, relit)
+        return _Opinion(
+            task if is_known or is_known_relit else other.recognised if other else None, score, relit / _RELIGHTING_COST
+        )
 
     return workers.each("Checking photos", opinion, photos)
 

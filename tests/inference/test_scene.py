@@ -239,7 +239,7 @@ def test_whole_frames_and_parts_are_told_apart_in_one_station(line):
 
 
 def test_a_whole_frame_is_its_one_part_and_may_shift_a_little(line):
-    result = line.inspect(np.roll(unseen(FIXED), (10, -10), (0, 1)))
+    result = line.inspect(np.pad(unseen(FIXED), ((10, 0), (0, 10), (0, 0)), mode="reflect")[:-10, 10:])
     (part,) = result.parts
     assert (result.verdict, part.x, part.y, part.width, part.height, part.outline) == ("good", 0, 0, 512, 512, ())
 
