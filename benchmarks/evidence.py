@@ -2,15 +2,13 @@
 
 import argparse
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from benchmarks.measure import DATA, save
+from benchmarks.measure import DATA, save, verdict_counts
 from edge_clad import Station
 from edge_clad.evaluation.datasets import labelled_photos
-from edge_clad.evaluation.metrics import image_auroc
 from edge_clad.imaging.files import read_image
 from edge_clad.inference.inspector import Inspector
 from edge_clad.inference.live import LiveInspector
@@ -37,14 +35,10 @@ def scores_by_kind(inspector: Inspector, product: Product, path: Path) -> list[f
 
 def summary(products: list[tuple[Product, Any, Any]], kinds: list[str], rate: float) -> dict[str, Any]:
     """The threshold stays as it was set with all the evidence."""
-    aurocs, counts = [], np.zeros(4, int)
-    for product, alone, bad in products:
-        scores = alone[:, [KINDS.index(kind) for kind in kinds]].max(axis=1)
-        passes = scores <= quantile_of(product, 1 - rate)
-        aurocs.append(image_auroc(scores, bad))
-        counts += (~passes & ~bad).sum(), (~bad).sum(), (passes & bad).sum(), bad.sum()
-    keys = ("false_rejects", "good", "missed_defects", "defective")
-    return {"image_auroc": fmean(aurocs), **dict(zip(keys, counts.tolist(), strict=True))}
+    columns = [KINDS.index(kind) for kind in kinds]
+    return verdict_counts(
+        (alone[:, columns].max(axis=1), bad, quantile_of(each, 1 - rate)) for each, alone, bad in products
+    )
 
 
 def main() -> None:

@@ -5,10 +5,14 @@ import os
 import platform
 import subprocess
 import sys
+from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from edge_clad.evaluation.metrics import image_auroc
 from edge_clad.work import default_threads
 
 ROOT = Path(__file__).parent.parent
@@ -60,3 +64,14 @@ def save(name: str, result: dict[str, Any], folder: Path = RESULTS) -> None:
 
 def load(name: str) -> Any:
     return json.loads((RESULTS / f"{name}.json").read_text())
+
+
+def verdict_counts(products: Iterable[tuple[Any, Any, float]]) -> dict[str, Any]:
+    """Each product gives its test photos' scores, which of them are defective, and its threshold."""
+    aurocs, counts = [], np.zeros(4, int)
+    for scores, bad, threshold in products:
+        passes = scores <= threshold
+        aurocs.append(image_auroc(scores, bad))
+        counts += (~passes & ~bad).sum(), (~bad).sum(), (passes & bad).sum(), bad.sum()
+    keys = ("false_rejects", "good", "missed_defects", "defective")
+    return {"image_auroc": float(np.mean(aurocs)), **dict(zip(keys, counts.tolist(), strict=True))}

@@ -15,7 +15,7 @@ from edge_clad.imaging.files import encode_image
 from edge_clad.imaging.drawn import Part
 
 photos = [Part(0).photo(np.random.default_rng(seed))[0] for seed in range(12)]
-Station.open().learn("gear", photos[1:], preset="fast", settings={"steps": 100, "drawn_defects": 40})
+Station.open().learn("gear", photos[1:], preset="fast", settings={"steps": 100, "drawn_defects": 16})
 Station.open().export("line.bundle")
 open("image.png", "wb").write(encode_image(photos[0], ".png"))
 PYTHON

@@ -2,27 +2,21 @@
 
 import argparse
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from benchmarks.measure import DATA, save
+from benchmarks.measure import DATA, save, verdict_counts
 from benchmarks.peers import run_peer
 from edge_clad.evaluation.datasets import product_folders
-from edge_clad.evaluation.metrics import image_auroc
 
 
 def measure(outputs: list[Any]) -> dict[str, Any]:
     """The peers have no threshold from good photos. Each product is given the one that fails one good test photo."""
-    aurocs, counts = [], np.zeros(4, int)
-    for each in outputs:
-        scores, bad = each["scores"], np.array([not name.startswith("good/") for name in each["names"]])
-        passes = scores <= np.sort(scores[~bad])[-2]
-        aurocs.append(image_auroc(scores, bad))
-        counts += (~passes & ~bad).sum(), (~bad).sum(), (passes & bad).sum(), bad.sum()
-    keys = ("false_rejects", "good", "missed_defects", "defective")
-    return {"image_auroc": fmean(aurocs), **dict(zip(keys, counts.tolist(), strict=True))}
+    labelled = [
+        (each["scores"], np.array([not name.startswith("good/") for name in each["names"]])) for each in outputs
+    ]
+    return verdict_counts((scores, bad, np.sort(scores[~bad])[-2]) for scores, bad in labelled)
 
 
 def main() -> None:
