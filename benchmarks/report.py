@@ -132,7 +132,7 @@ def evidence() -> Rows:
         for run, title in runs.items()
         for name, scores in load(f"{run}-evidence")["evidence"].items()
     }
-    return verdict_rows(rows | {"Stream from 20 photos: no inpainter": draws("few-20-no-inpainter")[0]})
+    return verdict_rows(rows)
 
 
 def alterations() -> Rows:
@@ -259,17 +259,6 @@ def ram() -> Rows:
         yield f"`{name}`", *(megabytes(load(f"ram-{name}")[key]) for key in ("budget_bytes", "many", "large", "tiled"))
 
 
-def serving() -> Rows:
-    run = load("serving-latency")
-    yield f"`{run['preset']}`", "Median", "p99"
-    for key, title in (
-        ("direct", "`Station.inspect`"),
-        ("http", "`POST /inspect`"),
-        ("learning", "the same, during a `learn`"),
-    ):
-        yield title, *(f"{milliseconds:.1f} ms" for milliseconds in run[key])
-
-
 def relighting() -> Rows:
     yield "", "Light", "False rejects", "Missed defects"
     for when, lights in load("relighting").items():
@@ -330,7 +319,7 @@ def refusals() -> Rows:
 
 
 TABLES = {each.__name__: each for each in (accuracy, products, verdicts, forgetting, latency, command, learning)}
-TABLES |= {each.__name__: each for each in (serving, relighting)}
+TABLES |= {each.__name__: each for each in (relighting,)}
 TABLES |= {each.__name__: each for each in (few, held_out, others, bad_parts, rates, evidence, alterations)}
 TABLES |= {each.__name__: each for each in (belts, finding, conveyor, soak, history)}
 PAPERS = Results(RESULTS / "papers")

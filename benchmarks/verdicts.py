@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import tomli
@@ -62,12 +61,6 @@ def measure(station: Station, tested: dict[str, list[LabelledPhoto]]) -> dict[st
     return {"overall": asdict(combine(tasks)), "tasks": list(map(asdict, tasks))}
 
 
-def without_inpainter() -> None:
-    """For the rest of the process, the draft of exemplars stands as the restoration."""
-    mock.patch("edge_clad.detectors.features.adapter.Adapter.restore", lambda self, draft, inpainter: draft).start()
-    mock.patch("edge_clad.detectors.features.trainer.FeatureTrainer._train_inpainter").start()
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", help="of the file in benchmarks/results")
@@ -82,10 +75,7 @@ def main() -> None:
     parser.add_argument("--locate", default="auto")
     parser.add_argument("--set", action="append", default=[], metavar="TOML", help="a setting, such as steps=1")
     parser.add_argument("--home", type=Path, help="keep the first draw's station here")
-    parser.add_argument("--no-inpainter", action="store_true", help="an ablation")
     options = parser.parse_args()
-    if options.no_inpainter:
-        without_inpainter()
 
     folders = [options.data / name for name in options.products] if options.products else product_folders(options.data)
     draws = []

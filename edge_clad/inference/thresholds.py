@@ -20,7 +20,7 @@ _CROSS_FITTED_SPREAD = 0.065
 _UNSEEN_SPREAD = 0.22
 _MOST_SPREAD = 0.09
 
-# The highest two or three scores, or 3% of many, count as no more than this many spreads above the median.
+# The highest two or three scores, or 8% of many, count as no more than this many spreads above the median.
 _MOST_ODD = 2.5
 _ODD_SPREADS = 2.0
 
@@ -95,7 +95,7 @@ def _quantiles_of(product: Product) -> Callable[[float], float]:
     scores = np.array(list(product.good_scores.values()))
     if not product.is_cross_fitted:  # Its scores are too few to tell which are odd.
         return _quantiles(scores.tolist())
-    low, median, high, top = np.quantile(scores, (0.25, 0.5, 0.75, max(0.75, min(0.97, 1 - _MOST_ODD / len(scores)))))
+    low, median, high, top = np.quantile(scores, (0.25, 0.5, 0.75, max(0.75, min(0.92, 1 - _MOST_ODD / len(scores)))))
     spread = min(_MOST_SPREAD, _CROSS_FITTED_SPREAD + _UNSEEN_SPREAD / len(scores))
     ceiling = median + _ODD_SPREADS * max((high - low) / 1.35, spread * median)
     return _quantiles(np.minimum(scores, max(ceiling, top)).tolist(), spread)
