@@ -26,9 +26,12 @@ def cluster(points: Tensor, count: int) -> Tensor:
 
 def _nearest(points: Tensor, centres: Tensor) -> Tensor:
     bias = -0.5 * centres.square().sum(1)
-    # numpy's argmax is several times quicker than torch's.
-    found = (torch.addmm(bias, chunk, centres.T).numpy().argmax(1) for chunk in points.split(_CHUNK))
-    return torch.cat([torch.from_numpy(each) for each in found])
+    # One buffer serves all chunks: glibc would not reuse the memory of so many, with small results between them.
+    likeness, nearest = torch.empty(_CHUNK, len(centres)), torch.empty(len(points), dtype=torch.int64)
+    for chunk, found in zip(points.split(_CHUNK), nearest.split(_CHUNK), strict=True):
+        # numpy's argmax is several times quicker than torch's.
+        torch.addmm(bias, chunk, centres.T, out=likeness[: len(chunk)]).numpy().argmax(1, out=found.numpy())
+    return nearest
 
 
 class Means:
