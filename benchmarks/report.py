@@ -14,7 +14,7 @@ from benchmarks.papers.results import Results
 from benchmarks.papers.tables import lengths, tables
 
 DOCS = ROOT / "docs"
-PRESETS = ("fast", "balanced", "accurate")
+PRESETS = ("fast", "balanced")
 HELD_OUT = ("bottle", "toothbrush", "zipper")
 PEERS = {"padim": "PaDiM", "patchcore": "PatchCore"}
 
@@ -68,9 +68,15 @@ def few() -> Rows:
     yield "", "Photos", "False rejects", "Missed defects", "Image AUROC"
     for photos in (20, 5):
         runs = draws(f"few-{photos:02}")
-        rates = (f"{fmean(each):.1%} (worst {max(each):.1%})" for each in zip(*map(shares, runs), strict=True))
-        aurocs = [run["image_auroc"] for run in runs]
-        yield "`balanced`", photos, *rates, f"{fmean(aurocs):.3f} (worst {min(aurocs):.3f})"
+        rates, aurocs = list(zip(*map(shares, runs), strict=True)), [run["image_auroc"] for run in runs]
+        yield "`balanced`", photos, *(f"{fmean(each):.1%}" for each in rates), fmean(aurocs)
+        if len(runs) > 1:
+            yield (
+                f"`balanced`, the worst of {len(runs)} draws",
+                photos,
+                *(f"{max(each):.1%}" for each in rates),
+                min(aurocs),
+            )
         for name, title in (("anomalydino", "AnomalyDINO"), ("patchcore", "PatchCore")):
             scores = load("peers-few")[f"{name}-{photos}"]
             yield title, photos, *(f"{share:.1%}" for share in shares(scores)), scores["image_auroc"]
@@ -154,45 +160,9 @@ def belts() -> Rows:
 
 def finding() -> Rows:
     runs = load("belt")["finding"].values()
-    yield "Parts", "Found whole", "Invented", "Median time to search a frame"
+    yield "Parts", "Found whole", "Invented"
     counts = (sum(run[key] for run in runs) for key in ("parts", "found", "invented"))
-    yield *(f"{count:,}" for count in counts), f"{median(run['find_ms'] for run in runs if 'find_ms' in run):.1f} ms"
-
-
-def conveyor() -> Rows:
-    yield "", "Parts", "Results", "Each once, in order", "Skipped", "Late", "Wrong pass pulses", "Pulse error, p99"
-    for name, title in (
-        ("steady", "10 a second"),
-        ("learning", "the same, during a `learn`"),
-        ("overload", "40 a second"),
-    ):
-        run = load(f"conveyor-{name}")
-        yield (
-            title,
-            *map(run.get, ("parts", "results")),
-            "yes" if run["each_once_in_order"] else "no",
-            run["verdicts"].get("skipped", 0),
-            *map(run.get, ("late_verdicts", "wrong_pass_pulses")),
-            f"{run['pulse_error_ms']['p99']:.1f} ms",
-        )
-
-
-def soak() -> Rows:
-    run = load("conveyor-soak")
-    yield "Parts", "Drop-outs", "Wrong passes, on any output", "Memory, early and at the end", "Descriptors, likewise"
-    memory, descriptors = (list(run[key].values()) for key in ("resident_bytes", "descriptors"))
-    yield (
-        f"{run['parts']:,}",
-        *(sum(run[key].values()) for key in ("drop_outs", "wrong_passes")),
-        f"{megabytes(memory[1])}, {megabytes(memory[-1])}",
-        f"{descriptors[1]}, {descriptors[-1]}",
-    )
-
-
-def history() -> Rows:
-    yield f"Among {load('history')['rows']:,} results", "Median", "Worst of 200"
-    for name, run in load("history")["searches"].items():
-        yield name.replace("_", " "), f"{run['median_ms']:.1f} ms", f"{run['worst_ms']:.1f} ms"
+    yield [f"{count:,}" for count in counts]
 
 
 def accuracy() -> Rows:
@@ -255,15 +225,8 @@ def command() -> Rows:
 
 def ram() -> Rows:
     yield "", "Budget", "2,000 photos", "Then 12 MP photos", "Then 12 MP, `--tiles 8`"
-    for name in (*PRESETS, "paper"):
+    for name in (*PRESETS, "accurate", "paper"):
         yield f"`{name}`", *(megabytes(load(f"ram-{name}")[key]) for key in ("budget_bytes", "many", "large", "tiled"))
-
-
-def relighting() -> Rows:
-    yield "", "Light", "False rejects", "Missed defects"
-    for when, lights in load("relighting").items():
-        for light, scores in lights.items() if when != "machine" else ():
-            yield when, light, *errors(scores)
 
 
 def learning() -> Rows:
@@ -319,9 +282,8 @@ def refusals() -> Rows:
 
 
 TABLES = {each.__name__: each for each in (accuracy, products, verdicts, forgetting, latency, command, learning)}
-TABLES |= {each.__name__: each for each in (relighting,)}
 TABLES |= {each.__name__: each for each in (few, held_out, others, bad_parts, rates, evidence, alterations)}
-TABLES |= {each.__name__: each for each in (belts, finding, conveyor, soak, history)}
+TABLES |= {each.__name__: each for each in (belts, finding)}
 PAPERS = Results(RESULTS / "papers")
 SCALING: dict[str, Callable[[], Rows]] = {
     "images": partial(corners, "images", "1 image", "2,000 images"),
