@@ -5,7 +5,8 @@ import pytest
 from edge_clad import EdgeCladError
 from edge_clad.settings import Settings, read_config
 
-CONFIGS = sorted((Path(__file__).parents[1] / "firmware_configs").glob("*.toml"))
+SHIPPED = Path(__file__).parents[1] / "firmware_configs"
+CONFIGS = sorted(set(SHIPPED.glob("*.toml")) - {SHIPPED / "conveyor.toml"})  # That one describes a line.
 
 
 def test_a_mistyped_setting_is_named_with_the_nearest():

@@ -17,6 +17,5 @@ tools/install_cpu_torch.sh .venv/bin/pip
 
 case "${1:-}" in
   demo) .venv/bin/edge-clad demo ;;
-  # A server learns at a low priority, so its tests can time out while others share the cores. What fails runs again, alone.
-  test) .venv/bin/pytest --numprocesses auto --maxprocesses 4 || .venv/bin/pytest --last-failed ;;
+  test) .venv/bin/pytest --numprocesses auto --maxprocesses 4 ;;
 esac
