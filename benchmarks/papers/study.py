@@ -3,11 +3,12 @@
 import argparse
 import multiprocessing
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,19 @@ class _Study:
         print(name, result.get("f1", ""), flush=True)
 
 
+def _run_all(work: Sequence[Callable[[], None]], jobs: int) -> None:
+    if jobs == 1:
+        for each in work:
+            each()
+        return
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
+    try:
+        for job in [pool.submit(each) for each in work]:
+            job.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", choices=SIZES, default="cpu")
@@ -81,13 +95,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         def is_due(name: str) -> bool:
             return name not in done and any(fnmatch(name, pattern) for pattern in arguments.only)
 
-        pool = ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn"))
-        try:
-            jobs = [pool.submit(study.mnist)] if is_due("mnist") else []
-            for job in jobs + [pool.submit(study.cell, cell) for cell in all_cells(size.seeds) if is_due(cell.name)]:
-                job.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+        cells = [partial(study.cell, cell) for cell in all_cells(size.seeds) if is_due(cell.name)]
+        _run_all([study.mnist, *cells] if is_due("mnist") else cells, arguments.jobs)
         for cell in headline_cells():
             if is_due(f"costs-{cell.name}"):
                 study.costs(cell)

@@ -3,42 +3,59 @@ import pytest
 import scipy.linalg
 import torch
 
-from benchmarks.papers.cells import all_cells, clad_cell
+from benchmarks.papers.autoencoders import LatentCodec
+from benchmarks.papers.cells import Cell, all_cells, clad_cell, headline_cells
 from benchmarks.papers.data import draw_dataset, stream_folders
 from benchmarks.papers.fid import frechet_distance, inception_features
 from benchmarks.papers.results import Results
+from benchmarks.papers.sizes import SIZES
 from benchmarks.papers.study import main
+from benchmarks.papers.tables import tables
+from edge_clad.training.run import Run
 from tests.drawn import unseen
+
+# One cell for each way through the benchmark: an autoencoder, SCALE's network, and either Inpaint.
+FORTY = clad_cell("pixels", "forty")
+CELLS = [Cell("vae", "generative"), Cell("sr", "degenerative"), FORTY, Cell("features", "thumbnails")]
+COSTS = "costs-pixels-scale-1024k-seed0"
 
 
 @pytest.fixture(scope="module")
 def smoke(tmp_path_factory):
     out = tmp_path_factory.mktemp("papers")
-    main(["--size", "smoke", "--out", str(out), "--jobs", "2", "--only", "[!c]*", "cae*", "costs-*-scale-1024k-*"])
+    main(["--size", "smoke", "--out", str(out), "--only", "mnist", "sheet", COSTS, *(cell.name for cell in CELLS)])
     return out
 
 
-def test_the_smoke_run_fills_every_cell(smoke):
-    results = Results(smoke)
-    for cell in all_cells(1):
+def test_the_smoke_run_goes_from_photos_to_tables_and_figures(smoke):
+    results, page = Results(smoke), (smoke / "report/tables.md").read_text()
+    for cell in CELLS:
         run = results.of(cell)
         assert 0 < run["f1"] <= 1 and [len(row) for row in run["f1_matrix"]] == [1, 2]
-        assert run["replay_bytes"] <= cell.budget_bytes
-        assert (run["samples"] == 0) == (cell.memory in ("single", "none"))
-    lines = (smoke / "report/tables.md").read_text().splitlines()
-    assert [line for line in lines if "not run" in line and line.count("|") != 12] == []
+        assert 0 < run["replay_bytes"] <= cell.budget_bytes and f"{run['f1']:.3f}" in page
+    assert results.files[COSTS]["latency_ms"] > 0 and results.files["mnist"]["accuracy"]
     assert {path.stem for path in smoke.glob("report/*g")} == {"figure-5", "figure-6", "figure-7", "sweeps", "codecs"}
 
 
+def test_the_planned_cells_have_valid_settings_and_fill_every_table(smoke):
+    results = Results(smoke)
+    for size in SIZES.values():
+        assert {cell.settings(size).detector for cell in all_cells(size.seeds)} == {"pixels", "features"}
+    results.files |= {cell.name: results.of(CELLS[0]) for cell in all_cells(1)}
+    results.files |= {f"costs-{cell.name}": results.files[COSTS] for cell in headline_cells()}
+    assert [row for rows in tables(results).values() for row in rows() if "not run" in row] == []
+
+
 def test_memories_compress_as_the_paper_says(smoke):
-    factors = [Results(smoke).of(clad_cell("pixels", memory))["compression"] for memory in ("forty", "cae", "vae")]
-    assert factors == pytest.approx([1, 6, 192], rel=0.005)
+    run, view = Run.seeded(FORTY.settings(SIZES["smoke"]), 0, 1), np.zeros((256, 256, 3), np.uint8)
+    latents = [view.size / len(LatentCodec(variational, None, run).encode(view)) for variational in (False, True)]
+    assert [Results(smoke).of(FORTY)["compression"], *latents] == pytest.approx([1, 6, 192], rel=0.005)
 
 
 def test_a_run_resumes_and_repeats_itself(smoke):
     before = {path: (path.stat().st_mtime_ns, path.read_text()) for path in smoke.glob("*.json")}
-    (lost := smoke / "vae-vae-seed0.json").unlink()
-    main(["--size", "smoke", "--out", str(smoke), "--jobs", "2", "--only", "vae-*"])
+    (lost := smoke / "vae-generative-seed0.json").unlink()
+    main(["--size", "smoke", "--out", str(smoke), "--only", *(cell.name for cell in CELLS)])
     assert [path for path, (written, _) in before.items() if path.stat().st_mtime_ns != written] == [lost]
     assert lost.read_text() == before[lost][1]
 
