@@ -121,6 +121,24 @@ class ReplayStatus:
 
 
 @dataclass(frozen=True)
+class Storage:
+    """What takes the room in a station's folder. The figures after `used_bytes` add up to it."""
+
+    limit_bytes: int | None
+    used_bytes: int
+    model_bytes: int
+    """All of them, with the float backbone and the weights from which training goes on."""
+    replay_bytes: int
+    undo_bytes: int
+    """The models and samples that only `rollback` needs."""
+    history_bytes: int
+    log_bytes: int
+    outbox_bytes: int
+    """The results that wait for the MQTT broker."""
+    other_bytes: int
+
+
+@dataclass(frozen=True)
 class Change:
     id: str
     summary: str

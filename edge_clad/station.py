@@ -1,9 +1,10 @@
 """The one object that the commands, the server and other programs call."""
 
+import logging
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,7 @@ from edge_clad.inference.live import LiveInspector
 from edge_clad.inference.status import read_status
 from edge_clad.inference.thresholds import threshold_changes
 from edge_clad.parts import Found
-from edge_clad.results import Change, Inspection, Lesson, Status
+from edge_clad.results import Change, Inspection, Lesson, Status, Storage
 from edge_clad.settings import DEFAULT_BACKBONE
 from edge_clad.sizes import parse_size
 from edge_clad.storage.database import FILE_NAME, Writer, read_blob, reading
@@ -188,6 +189,7 @@ class Station:
         self,
         *,
         budget: int | str | None = None,
+        limit: int | str | None = None,
         task: str | None = None,
         threshold: float | Literal["auto"] | None = None,
         false_rejects: float | None = None,
@@ -195,8 +197,9 @@ class Station:
         roi: Source | None = None,
         on_part: bool = False,
     ) -> None:
-        """Change the replay budget, or one product's threshold or mask.
+        """Change the replay budget, the limit on all that is stored, or one product's threshold or mask.
 
+        `limit="none"` lifts the limit. A lower one evicts the oldest records at once.
         `threshold="auto"` goes back to the product's false-reject rate, and `ignore=False` removes the mask.
         A mask is fixed to the frame or, with `on_part`, to the part as `aligned` shows it. A product may have both.
         """
@@ -207,10 +210,10 @@ class Station:
         mask = _mask(None if ignore is False else ignore, roi)
         field = "part_ignore" if on_part else "ignore"
         changes |= {field: None} if mask or ignore is False else {}
-        if bool(changes) != (task is not None) or not (changes or budget is not None):
-            raise EdgeCladError("give --budget, or --task with --threshold, --false-rejects or a mask")
+        if bool(changes) != (task is not None) or not (changes or (budget, limit) != (None, None)):
+            raise EdgeCladError("give --budget or --limit, or --task with --threshold, --false-rejects or a mask")
         with self._changing("set", task) as stored:
-            draft = Draft(stored, self._with_budget(stored.manifest(), budget))
+            draft = Draft(stored, _with_limit(self._with_budget(stored.manifest(), budget), limit))
             if on_part and not (field in changes and task and draft.manifest.product(task).located):
                 raise EdgeCladError("--on-part needs a mask, and a product whose parts are located")
             changes |= {field: stored.add_blob(mask)} if mask else {}
@@ -241,6 +244,12 @@ class Station:
             return status
         engine = self._live.newest().engine
         return replace(status, provider=engine.provider, precision=engine.precision, passed_over=engine.passed_over)
+
+    def storage(self) -> Storage:
+        """What takes the room in the station's folder, and the limit on all of it."""
+        from edge_clad.storage.room import read_storage
+
+        return read_storage(self.home)
 
     def prove(self) -> None:
         """Load every product's models now, and check them against their reference scores."""
@@ -290,10 +299,20 @@ class Station:
 
         return History(self.home, self.device.history_budget)
 
-    def _changing(self, action: "Action", task: str | None = None) -> AbstractContextManager[Writer]:
+    @contextmanager
+    def _changing(self, action: "Action", task: str | None = None) -> Iterator[Writer]:
         from edge_clad.records.changes import changing
+        from edge_clad.storage.limit import require_fit
+        from edge_clad.storage.room import make_room
 
-        return changing(self.home, action, task)
+        with changing(self.home, action, task) as stored:
+            yield stored
+            if action not in ("forget", "rollback"):  # These only ever free room, and must always be possible.
+                require_fit(stored)
+        try:
+            make_room(self.home)
+        except (StorageError, OSError) as error:  # To raise would say that the change had failed.
+            logging.getLogger(__name__).warning("the station is changed, but its records are over the limit: %s", error)
 
     def _outside(self, path: PathLike) -> Path:
         if Path(path).resolve() == (self.home / FILE_NAME).resolve():
@@ -305,6 +324,11 @@ class Station:
         if budget is None and "budget_bytes" not in manifest.model_fields_set:
             budget = self.device.replay_budget
         return manifest if budget is None else manifest.model_copy(update={"budget_bytes": parse_size(budget)})
+
+
+def _with_limit(manifest: Manifest, limit: int | str | None) -> Manifest:
+    limit_bytes = manifest.limit_bytes if limit is None else None if limit == "none" else parse_size(limit)
+    return manifest if limit_bytes == manifest.limit_bytes else manifest.model_copy(update={"limit_bytes": limit_bytes})
 
 
 def _mask(ignore: Source | None, roi: Source | None) -> bytes | None:

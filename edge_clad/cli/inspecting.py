@@ -1,7 +1,7 @@
 """Commands that give verdicts, or report on them."""
 
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -68,7 +68,12 @@ def status(options: StationOptions, as_json: Json = False) -> None:
 
     Example: edge-clad status --json
     """
-    terminal.show(options.open().status(), as_json, terminal.show_status)
+    station = options.open()
+    if as_json:
+        terminal.say(json.dumps(asdict(station.status()) | {"storage": asdict(station.storage())}))
+    else:
+        terminal.show_status(station.status())
+        terminal.show_storage(station.storage())
 
 
 COMMANDS = (inspect, status)

@@ -123,6 +123,9 @@ def correct(
 def set_(
     options: StationOptions,
     budget: Budget = None,
+    limit: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="The limit on all that the station stores, or none.")
+    ] = None,
     task: Annotated[str | None, typer.Option(metavar="NAME", help="The product that changes.")] = None,
     threshold: Annotated[float | None, typer.Option(help="Reject above this. A typical good part scores 1.")] = None,
     false_rejects: Annotated[
@@ -133,7 +136,7 @@ def set_(
     no_mask: Annotated[bool, typer.Option("--no-mask", help="Remove the mask.")] = False,
     on_part: Annotated[bool, typer.Option("--on-part", help="The mask is drawn on what `align` wrote.")] = False,
 ) -> None:
-    """Change the replay budget, a threshold or a mask, without relearning.
+    """Change the replay budget, the storage limit, a threshold or a mask, without relearning.
 
     Example: edge-clad set --task bottle --false-rejects 0.5%
     """
@@ -143,9 +146,17 @@ def set_(
     rate = None if false_rejects is None else parse_rate(false_rejects)
     mask: Path | Literal[False] | None = False if no_mask else ignore
     station.set(
-        budget=budget, task=task, threshold=threshold, false_rejects=rate, ignore=mask, roi=roi, on_part=on_part
+        budget=budget,
+        limit=limit,
+        task=task,
+        threshold=threshold,
+        false_rejects=rate,
+        ignore=mask,
+        roi=roi,
+        on_part=on_part,
     )
     terminal.show_status(station.status(prove=False))
+    terminal.show_storage(station.storage())
 
 
 def align(

@@ -15,7 +15,7 @@ from edge_clad.work import Progress
 
 if TYPE_CHECKING:
     from edge_clad.diagnosis.doctor import Finding
-    from edge_clad.results import Inspection, Lesson, Status, TaskStatus
+    from edge_clad.results import Inspection, Lesson, Status, Storage, TaskStatus
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _SHOWN_REGIONS = 5
@@ -124,9 +124,23 @@ def show_status(status: Status) -> None:
     else:
         say("No product yet: run `edge-clad learn --task NAME FOLDER`")
     say(f"Replay {status.replay.used_bytes:,} of {status.replay.budget_bytes:,} bytes")
-    say(f"Models {format_size(status.model_bytes)} in use, {format_size(status.spare_model_bytes)} spare")
     if status.last_change:
         say(f"Rollback would undo: {status.last_change.summary}")
+
+
+def show_storage(storage: Storage) -> None:
+    limit = "with no limit" if storage.limit_bytes is None else f"of {format_size(storage.limit_bytes)}"
+    taken = {
+        "models": storage.model_bytes,
+        "replay": storage.replay_bytes,
+        "undo": storage.undo_bytes,
+        "history": storage.history_bytes,
+        "log": storage.log_bytes,
+        "MQTT outbox": storage.outbox_bytes,
+        "other": storage.other_bytes,
+    }
+    parts = ", ".join(f"{name} {format_size(size)}" for name, size in taken.items() if size)
+    say(f"Stored {format_size(storage.used_bytes)} {limit}{parts and ': '}{parts}")
 
 
 def show_finding(finding: Finding) -> None:

@@ -22,6 +22,7 @@ from edge_clad.replay.augmentation import augment
 from edge_clad.replay.codecs import Codec, LearningCodec, Recalled, plain_codec
 from edge_clad.replay.selection import gss_order, herding_order
 from edge_clad.runtime.graphs import Adapter, Encoder
+from edge_clad.storage.limit import require_room_to_train
 from edge_clad.work import Workers, tracked
 
 if TYPE_CHECKING:
@@ -79,8 +80,7 @@ def train(draft: Draft, batch: Batch, workers: Workers, modules: Modules | None 
     modules, photos_so_far = modules or Modules(), sum(product.photos for product in draft.before.products)
     run = Run.seeded(draft.settings, photos_so_far, workers.threads, workers.progress)
     codec = modules.codec(stored.blob(models.restorer) if models.restorer else None, run)
-    # Refuses too small a budget before any training.
-    store.with_batch(task, _views(batch.training_views[:1]), _views(batch.check_views[:1]), (), codec).within_budget()
+    _require_room(draft, batch, codec)
     replay = store.recall(task, "replay", run.settings.replay_images, codec, run.rng)
     checks = {name: _views(own) for name, own in store.recall(task, "check", _CHECK_VIEWS, codec, run.rng).items()}
     if isinstance(codec, LearningCodec):
@@ -148,6 +148,17 @@ def plan_curriculum(
         masks={name: _small(mask) for name, mask in masks.items() if mask is not None},
         footprints={each.product.name: each.footprint for each in framings if each.footprint is not None},
     )
+
+
+def _require_room(draft: Draft, batch: Batch, codec: Codec) -> None:
+    """Refuse too small a budget or limit before any training."""
+    store, views = draft.store, _views(batch.views)
+    store.with_batch(
+        batch.task, _views(batch.training_views[:1]), _views(batch.check_views[:1]), (), codec
+    ).within_budget()
+    if draft.manifest.limit_bytes is not None:
+        sizes = [len(codec.encode(view)) for view in views[:1]] * len(views) + [each.size for each in batch.corrections]
+        require_room_to_train(draft.stored, draft.manifest, sizes)
 
 
 def _stand_ins(batch: Batch, views: Sequence[Pixels]) -> list[Photo]:

@@ -3,7 +3,7 @@
 import json
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -28,6 +28,7 @@ class _Index(Frozen):
 
 def write_bundle(manifest: Manifest, read: ReadBlob, held: Samples, path: Path) -> None:
     manifest.require_models()
+    manifest = manifest.model_copy(update={"limit_bytes": None})
     with replacing(path) as file:
         with zipfile.ZipFile(file, "w") as archive:
             blobs = {sample.data for each in held.values() for sample in each}
@@ -41,7 +42,10 @@ def write_bundle(manifest: Manifest, read: ReadBlob, held: Samples, path: Path) 
 
 
 def read_bundle(path: Path, stored: Writer) -> tuple[Manifest, dict[str, list[Sample]]]:
-    """Check all of it, and hand its models to `stored`. Nothing is saved."""
+    """Check all of it, and hand its models to `stored`. Nothing is saved. The station's own limit stays."""
+    limit_bytes = None
+    with suppress(StorageError):  # A damaged station can still be replaced.
+        limit_bytes = stored.manifest().limit_bytes
     with _opened(path) as archive:
 
         def checked(name: str, digest: Digest) -> bytes:
@@ -59,7 +63,7 @@ def read_bundle(path: Path, stored: Writer) -> tuple[Manifest, dict[str, list[Sa
         for digest in index.manifest.blobs():
             stored.add_blob(checked(f"blobs/{digest}", digest))
         blob = cache(lambda digest: checked(f"blobs/{digest}", digest))
-        return index.manifest, {
+        return index.manifest.model_copy(update={"limit_bytes": limit_bytes}), {
             name: [Sample(role, blob(digest), batch) for role, digest, batch in index.samples.get(name, [])]
             for name in index.manifest.names
         }

@@ -31,6 +31,7 @@ _WAIT_S = 10
 _COMMIT_WAIT_S = 3600
 
 _COLUMNS = "product, rank, role, crc32, data, batch"
+_PAGE_FIGURES = ("page_count", "freelist_count", "page_size")
 _SampleTable = Literal["samples", "displaced"]
 
 
@@ -48,7 +49,7 @@ class _Undo(Frozen):
 class Reader:
     def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
         self._sql = connection.execute
-        self._path = path
+        self._path, self.home = path, path.parent
         (self._version,) = self._sql("PRAGMA user_version").fetchone()
         if self._version > FORMAT_VERSION:
             raise StorageError(f"{path} has format {self._version}, from a newer release: upgrade edge-clad")
@@ -104,6 +105,11 @@ class Reader:
     def displaced_bytes(self) -> int:
         return int(self._sql(f"SELECT total(length(data)) FROM {self._table('displaced')}").fetchone()[0])
 
+    def file_bytes(self) -> int:
+        """As it will be once the transaction has ended."""
+        pages, free, page_bytes = (self._sql(f"PRAGMA {each}").fetchone()[0] for each in _PAGE_FIGURES)
+        return (pages - free) * page_bytes
+
     def check_structure(self) -> None:
         if self._sql("PRAGMA quick_check").fetchone() != ("ok",):
             raise self._damaged("SQLite's own structure")
@@ -139,6 +145,9 @@ class Writer(Reader):
 
     def blob(self, digest: Digest) -> bytes:
         return self._new_blobs.get(digest) or super().blob(digest)
+
+    def unsaved_sizes(self) -> dict[Digest, int]:
+        return {digest: len(data) for digest, data in self._new_blobs.items()}
 
     def save(
         self, manifest: Manifest, samples: Samples | None = None, summary: str = _UNNAMED_CHANGE, undoable: bool = True

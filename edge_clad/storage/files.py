@@ -18,6 +18,14 @@ def find_home(home: str | os.PathLike[str] | None) -> Path:
     return Path(folder).expanduser().absolute()
 
 
+def size_of(path: Path) -> int:
+    """0 if it is not there, or has just been evicted."""
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write beside `path`, and put the file in its place only once it is synced."""

@@ -8,6 +8,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from edge_clad.errors import StorageError
+from edge_clad.storage.files import size_of
+from edge_clad.storage.limit import allowed
 
 FILE_NAME = "history.db"
 FORMAT_VERSION = 1
@@ -66,7 +68,7 @@ class HistoryFile:
     """The file, held open for writing. Threads may share it, and other processes may have their own."""
 
     def __init__(self, home: Path, budget_bytes: int | None = None) -> None:
-        """Without a budget, nothing is ever evicted."""
+        """The station's limit may allow less than the budget. Without a budget, nothing is ever evicted."""
         self.home, self._path, self._budget_bytes = home, home / FILE_NAME, budget_bytes
         self._connection: sqlite3.Connection | None = None
         self._lock = threading.Lock()
@@ -78,8 +80,8 @@ class HistoryFile:
             with _transaction(connection):
                 yield connection
             if self._budget_bytes is not None:
-                _keep_to(self._budget_bytes, connection)
-                if _size(_journal(self._path)) > journal_room(self._budget_bytes):
+                _keep_to(budget_bytes := allowed(self.home, "history", self._budget_bytes), connection)
+                if size_of(_journal(self._path)) > journal_room(budget_bytes):
                     _empty_journal(connection, wait_s=0.1)
 
     def scrub(self) -> None:
@@ -203,10 +205,6 @@ def _empty_journal(connection: sqlite3.Connection, wait_s: float) -> bool:
 
 def _journal(path: Path) -> Path:
     return path.with_name(f"{path.name}-wal")
-
-
-def _size(path: Path) -> int:
-    return path.stat().st_size if path.exists() else 0
 
 
 @contextmanager

@@ -2,12 +2,16 @@
 
 import hashlib
 import json
+import math
 import os
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
+
+from edge_clad.storage.files import size_of
+from edge_clad.storage.limit import allowed
 
 _FOLDER = "log"
 _BLOCK_BYTES = 4096
@@ -21,16 +25,14 @@ class ResultLog:
     """The oldest files go before anything is written, so the cap holds at every moment. One thread writes."""
 
     def __init__(self, home: Path, budget_bytes: int) -> None:
-        self._folder, self._budget_bytes = home / _FOLDER, budget_bytes
-        files, found = _files(home, "*"), segments(home)
+        """The station's limit may allow less than the budget."""
+        self._folder, self._own_bytes, self._budget_bytes = home / _FOLDER, budget_bytes, budget_bytes
+        files = _files(home, "*")
         self.newest_id = _id_of(files[-1]) if files else 0
         with suppress(OSError):  # A read-only station still inspects.
-            self._mend(found)
-        # A segment is as old as its last line, so it outlives the pictures that it describes.
-        ends = {path: _id_of(following) - 0.5 for path, following in pairwise(found)}
-        ends |= dict.fromkeys(found[-1:], self.newest_id + 0.5)
+            self._mend(segments(home))
         self._sizes: dict[Path, int] = {}
-        for path in sorted(files, key=lambda path: ends.get(path, _id_of(path))):
+        for path in _oldest_first(files):
             with suppress(OSError):
                 if not (size_bytes := path.stat().st_size):
                     path.unlink()
@@ -46,7 +48,7 @@ class ResultLog:
         Raises `OSError` if either is lost, and leaves no part of what was lost behind.
         """
         self._folder.mkdir(parents=True, exist_ok=True)
-        path = None
+        path, self._budget_bytes = None, allowed(self._folder.parent, "log", self._own_bytes)
         try:
             if picture and len(picture) <= self._budget_bytes // 4:
                 path = self._write(self._folder / f"{result['id']:016}-{_tag(result['task'])}.jpg", picture)
@@ -101,6 +103,20 @@ class ResultLog:
                 os.truncate(path, whole_bytes)
 
 
+def used_bytes(home: Path) -> int:
+    return sum(_on_card(size_of(path)) for path in _files(home, "*"))
+
+
+def trim(home: Path, budget_bytes: int) -> None:
+    """Remove the oldest files until the rest fit. The log may be open in another process."""
+    sizes = {path: _on_card(size_of(path)) for path in _oldest_first(_files(home, "*"))}
+    excess_bytes = sum(sizes.values()) - budget_bytes
+    for path, size_bytes in sizes.items():
+        if excess_bytes > 0:
+            path.unlink(missing_ok=True)
+            excess_bytes -= size_bytes
+
+
 def segments(home: Path) -> list[Path]:
     """The files of lines, oldest first."""
     return _files(home, "*.jsonl")
@@ -149,6 +165,13 @@ def _parsed(line: bytes) -> Record | None:
 
 def _files(home: Path, pattern: str) -> list[Path]:
     return sorted(path for path in (home / _FOLDER).glob(pattern) if path.name[:16].isdigit())
+
+
+def _oldest_first(files: list[Path]) -> list[Path]:
+    """A segment is as old as its last line, so it outlives the pictures that it describes."""
+    found = [path for path in files if path.suffix == ".jsonl"]
+    ends = {path: _id_of(following) - 0.5 for path, following in pairwise(found)} | dict.fromkeys(found[-1:], math.inf)
+    return sorted(files, key=lambda path: ends.get(path, _id_of(path)))
 
 
 def _id_of(path: Path) -> int:

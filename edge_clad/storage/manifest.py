@@ -134,6 +134,8 @@ class Models(Frozen):
 
 class Manifest(Frozen):
     budget_bytes: int = DEFAULT_BUDGET_BYTES
+    limit_bytes: int | None = None
+    """On all that the station stores. It belongs to the machine, so no bundle carries it."""
     models: Models | None = None
     products: tuple[Product, ...] = ()
 
