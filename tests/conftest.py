@@ -1,4 +1,5 @@
 import fcntl
+import io
 import json
 import os
 import shutil
@@ -6,11 +7,14 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import settings
 
 from edge_clad import Station
+from edge_clad.cli.app import main
+from edge_clad.settings import PRESETS
 from tests import belts
 from tests.drawn import TINY, photos
 from tests.serving import Served
@@ -116,6 +120,32 @@ def run(tmp_path):
         return subprocess.run(command, cwd=tmp_path, input=answer, capture_output=True, text=True)
 
     return run
+
+
+@pytest.fixture
+def run_here(tmp_path, monkeypatch, capsys):
+    """As `run`, but in this process, which has paid for its imports already."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("edge_clad.cli.app.gc", Mock())
+    monkeypatch.setenv("PYDANTIC_DISABLE_PLUGINS", "1")
+
+    def run_here(*arguments, answer=""):
+        monkeypatch.setattr(sys, "argv", ["edge-clad", *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdin", io.StringIO(answer))
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return subprocess.CompletedProcess(arguments, ended.value.code, *capsys.readouterr())
+
+    return run_here
+
+
+@pytest.fixture
+def brief_presets(monkeypatch):
+    """The feature presets with next to no training, which is enough for plain drawn defects."""
+    for name in ("fast", "balanced"):
+        monkeypatch.setitem(
+            PRESETS, name, PRESETS[name].changed({"steps": 12, "drawn_defects": 6, "outliner_steps": 4})
+        )
 
 
 @pytest.fixture

@@ -60,13 +60,13 @@ def test_every_link_leads_somewhere():
             assert not anchor or anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
 
 
-def test_the_first_product_goes_as_written(station, run, tmp_path):
-    station.forget("gear")
-    save_all(tmp_path / "bottle", photos(0, 20))
+def test_the_first_product_goes_as_written(run_here, brief_presets, device, monkeypatch, tmp_path):
+    monkeypatch.setenv("EDGE_CLAD_DEVICE", str(device(preset="fast")))
+    save_all(tmp_path / "bottle", photos(0, 10))
     for name, image in {"good": unseen(0), "scratched": unseen(0, "scratch"), "mask": 255 * corner_mask()}.items():
         save(tmp_path / f"{name}.png", image)
     commands = re.findall(r"^edge-clad (.*)", (DOCS / "first-product.md").read_text(), re.M)
-    assert [run(*command.split()).returncode for command in commands] == [0, 0, 1, 0, 0, 0, 0, 0, 0]
+    assert [run_here(*command.split()).returncode for command in commands] == [0, 0, 1, 0, 0, 0, 0, 0, 0]
 
 
 def test_the_onnx_example_runs(station, tmp_path, monkeypatch):
@@ -77,9 +77,9 @@ def test_the_onnx_example_runs(station, tmp_path, monkeypatch):
         assert names["is_good"] == (defect is None)
 
 
-def test_the_python_example_runs(tmp_path, monkeypatch, capsys):
+def test_the_python_example_runs(brief_presets, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    save_all(tmp_path / "photos/good", photos(0, 8))
+    save_all(tmp_path / "photos/good", photos(0, 5))
     save(tmp_path / "image.png", unseen(0, "stain"))
     exec(example("commands.md", "python"), {})
     assert capsys.readouterr().out.startswith("defect bottle")

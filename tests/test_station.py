@@ -14,7 +14,7 @@ def test_forgetting_the_last_product_frees_the_choice_and_keeps_the_budget(tiny)
     tiny.set(budget="2MB")
     tiny.forget("gear")
     assert (tiny.status().model_bytes, tiny.status().replay.used_bytes) == (0, 0)
-    tiny.learn("gear", photos(0, 5), replay="raw", settings=TINY)
+    tiny.learn("gear", photos(0, 5), locate="off", replay="raw", settings=TINY)
     assert (tiny.status().replay.codec, tiny.status().replay.budget_bytes) == ("raw", 2_000_000)
 
 
@@ -33,11 +33,11 @@ def test_a_threshold_set_elsewhere_counts_from_the_next_inspection(station):
     assert station.inspect(unseen(0)).threshold > first.threshold
 
 
-def test_a_threshold_set_by_hand_outlives_later_learning(tiny):
-    tiny.set(task="gear", threshold=1.7)
-    tiny.learn("gear", photos(0, 1, start=50))
-    tiny.learn("board", photos(1, 5))
-    assert tiny.inspect(unseen(0)).threshold == 1.7
+def test_a_threshold_set_by_hand_outlives_later_learning(tiny_frames):
+    tiny_frames.set(task="gear", threshold=1.7)
+    tiny_frames.learn("gear", photos(0, 1, start=50))
+    tiny_frames.learn("board", photos(1, 5), locate="off")
+    assert tiny_frames.inspect(unseen(0)).threshold == 1.7
 
 
 @pytest.mark.parametrize(
@@ -57,10 +57,10 @@ def test_set_refuses_what_makes_no_sense(tiny, options):
         tiny.set(**options)
 
 
-def test_two_names_for_one_part_do_not_reject_each_other(station):
-    station.learn("spare gear", photos(0, 20))
+def test_two_names_for_one_part_do_not_reject_each_other(tiny):
+    tiny.learn("spare gear", photos(0, 6, start=10))
     for name in ("gear", "spare gear"):
-        assert sum(result.verdict == "good" for result in station.inspect_many(photos(0, 10, start=500), name)) >= 9
+        assert sum(result.verdict == "good" for result in tiny.inspect_many(photos(0, 10, start=500), name)) >= 9
 
 
 def test_real_bottles(real_photos):

@@ -23,7 +23,7 @@ def saved(format, images, **options):
     return file.getvalue()
 
 
-def test_a_folders_every_picture_gets_a_line_with_the_serial_and_lot(station, run, tmp_path):
+def test_a_folders_every_picture_gets_a_line_with_the_serial_and_lot(station, run_here, tmp_path):
     good, stained, shift = unseen(1), unseen(1, "stain"), tmp_path / "shift"
     save(shift / "a.pnm", stained)
     save(tmp_path / "elsewhere/b.png", stained)
@@ -33,7 +33,7 @@ def test_a_folders_every_picture_gets_a_line_with_the_serial_and_lot(station, ru
         (shift / name).write_text("not read")
     for name, target in {"b": tmp_path / "elsewhere", "loop": shift, "unplugged": tmp_path / "usb"}.items():
         (shift / name).symlink_to(target)
-    done = run("inspect", "shift", "--json", "--serial", "SN 7", "--lot", "=L1", "--out", "overlays")
+    done = run_here("inspect", "shift", "--json", "--serial", "SN 7", "--lot", "=L1", "--out", "overlays")
     lines = [json.loads(line) for line in done.stdout.splitlines()]
     assert [(line["image"].removeprefix("shift/"), line["verdict"]) for line in lines] == [
         ("a.pnm", "defect"),

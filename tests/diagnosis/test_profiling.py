@@ -1,13 +1,21 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from edge_clad import Station
+from edge_clad.diagnosis import timing
 from edge_clad.diagnosis.profiling import profile_station
 from edge_clad.imaging.files import read_image
 from tests.drawn import save, unseen
 
 STAGES = ["decode", "find", "resize", "encoder", "network", "verdict", "full-size map"]
+
+
+@pytest.fixture
+def timed_briefly_here(monkeypatch):
+    monkeypatch.setattr(timing, "_RUNS", 2)
+    monkeypatch.setattr(timing, "ProcessPoolExecutor", lambda *_: ThreadPoolExecutor(1))
 
 
 def test_the_figures_add_up(tiny, run, tmp_path):
@@ -27,12 +35,12 @@ def test_the_figures_add_up(tiny, run, tmp_path):
 
 
 @pytest.mark.parametrize("with_replay", [True, False])
-def test_a_located_products_stand_in_goes_the_whole_way(tiny, tmp_path, with_replay):
+def test_a_located_products_stand_in_goes_the_whole_way(tiny, timed_briefly_here, tmp_path, with_replay):
     tiny.export(tmp_path / "bundle", with_replay=with_replay)
     (station := Station.open(tmp_path / "other")).import_bundle(tmp_path / "bundle")
     assert [each.stage for each in profile_station(station, [], None).inspecting.stages] == [*STAGES, "total"]
 
 
-def test_each_budget_that_is_exceeded_fails_it(toy, run, device):
-    done = run("profile", "--device", device(ram_budget="50 MB", replay_budget="1 MB", latency_budget_ms=0.001))
+def test_each_budget_that_is_exceeded_fails_it(toy, run_here, timed_briefly_here, device):
+    done = run_here("profile", "--device", device(ram_budget="50 MB", replay_budget="1 MB", latency_budget_ms=0.001))
     assert (done.returncode, done.stdout.count("OVER")) == (1, 4)

@@ -13,7 +13,7 @@ from edge_clad.replay.samples import Sample, rank
 from edge_clad.replay.store import ReplayStore
 from edge_clad.settings import Settings, Shares
 
-products = st.dictionaries(st.text(max_size=2), st.lists(st.integers(1, 100), min_size=2, max_size=30), max_size=5)
+products = st.dictionaries(st.sampled_from("abcde"), st.lists(st.integers(1, 100), min_size=2, max_size=30), max_size=5)
 
 
 def allot(sizes, budget_bytes, **changes):

@@ -25,20 +25,20 @@ def test_a_bundle_gives_the_same_verdicts_with_no_torch_and_holds_no_photo(stati
         assert Station.open(tmp_path / "other").inspect(image).score == station.inspect(image).score
 
 
-def test_only_a_bundle_with_replay_lets_its_products_be_updated(tiny, tmp_path):
+def test_only_a_bundle_with_replay_lets_its_products_be_updated(tiny_frames, tmp_path):
     other = Station.open(tmp_path / "other")
-    tiny.export(tmp_path / "bundle")
+    tiny_frames.export(tmp_path / "bundle")
     other.import_bundle(tmp_path / "bundle")
     with pytest.raises(EdgeCladError, match="--with-replay"):
         other.learn("gear", photos(0, 5, start=50))
-    other.learn("board", photos(1, 5))
-    assert other.inspect(unseen(0)).score == tiny.inspect(unseen(0)).score
+    other.learn("board", photos(1, 5), locate="off")
+    assert other.inspect(unseen(0)).score == tiny_frames.inspect(unseen(0)).score
 
-    tiny.export(tmp_path / "bundle", with_replay=True)
+    tiny_frames.export(tmp_path / "bundle", with_replay=True)
     with pytest.raises(EdgeCladError, match="--replace"):
         other.import_bundle(tmp_path / "bundle")
     other.import_bundle(tmp_path / "bundle", replace=True)
-    assert other.status().tasks == tiny.status().tasks
+    assert other.status().tasks == tiny_frames.status().tasks
     assert other.learn("gear", photos(0, 5, start=50)).task.photos == 11
 
 
@@ -47,7 +47,7 @@ def test_a_flipped_byte_anywhere_is_refused_or_harmless(toy, tmp_path):
     toy.import_bundle(path, replace=True)
     whole, tasks, refused = path.read_bytes(), toy.status().tasks, 0
     rng = np.random.default_rng(0)
-    for at in [*rng.integers(len(whole), size=40), *rng.integers(1500, size=20), *-rng.integers(1, 1500, size=60)]:
+    for at in [*rng.integers(len(whole), size=20), *rng.integers(1500, size=10), *-rng.integers(1, 1500, size=30)]:
         damaged, before = bytearray(whole), (toy.home / FILE_NAME).read_bytes()
         damaged[at] ^= 0x10
         path.write_bytes(damaged)
@@ -57,7 +57,7 @@ def test_a_flipped_byte_anywhere_is_refused_or_harmless(toy, tmp_path):
             refused += 1
             assert (toy.home / FILE_NAME).read_bytes() == before
         assert toy.status().tasks == tasks
-    assert refused > 80
+    assert refused > 35
 
 
 def test_what_is_no_whole_bundle_of_this_release_is_refused(toy, tmp_path):

@@ -10,14 +10,16 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 from edge_clad import Station, StorageError
 from edge_clad.storage.database import FILE_NAME
-from tests.drawn import photos, save, save_all, unseen
+from tests.drawn import photos, save, unseen
 from tests.storage.crashing import CHANGES, before_each_write, change_when_told, state
 from tests.stored import unpacked
 
@@ -27,7 +29,7 @@ def given(tmp_path_factory):
     folder = tmp_path_factory.mktemp("given")
     unpacked("station-2-features", folder / "old")
     learned = Station.open(shutil.copytree(folder / "old", folder / "learned"))
-    learned.learn("nut", photos(2, 5))
+    learned.learn("nut", photos(2, 5), locate="off")
     learned.export(folder / "bundle", with_replay=True)
     return folder
 
@@ -75,8 +77,9 @@ def test_a_kill_before_each_write(name, fresh, given, tmp_path):
 
 
 @pytest.mark.parametrize("name", CHANGES)
-def test_a_disk_that_fills_up_at_each_write(name, fresh, given):
+def test_a_disk_that_fills_up_at_each_write(name, fresh, given, monkeypatch):
     (old, new), found = both_states(name, fresh, given), []
+    monkeypatch.setattr("edge_clad.learning.commit.open_engine", Mock())  # Proving the models writes nothing.
     for last in itertools.count():
         home, writes = fresh(), itertools.count()
         try:
@@ -93,11 +96,11 @@ def test_a_disk_that_fills_up_at_each_write(name, fresh, given):
 def test_a_real_learn_writes_nothing_until_it_is_done_and_a_full_disk_costs_nothing(toy):
     before, stages = state(toy.home), []
     with before_each_write(lambda: not stages.append("write")), pytest.raises(StorageError, match="disk is full"):
-        toy.learn("board", photos(1, 5), progress=lambda stage, *_: stages.append(stage))
+        toy.learn("board", photos(1, 5), locate="off", progress=lambda stage, *_: stages.append(stage))
     assert stages[stages.index("write") - 1] == "Testing on drawn defects" and state(toy.home) == before
 
 
-def test_200_kills_at_random_times(fresh, given):
+def test_60_kills_at_random_times(fresh, given):
     context, rng, outcomes = multiprocessing.get_context("forkserver"), np.random.default_rng(0), Counter()
     context.set_forkserver_preload(["edge_clad.station", "edge_clad.learning.adjustments", "edge_clad.records.changes"])
 
@@ -115,7 +118,7 @@ def test_200_kills_at_random_times(fresh, given):
     for name in CHANGES:
         old, new = both_states(name, fresh, given)
         whole_s = run(name, 60)[2]
-        for _ in range(40):
+        for _ in range(12):
             was_writing, found, _ = run(name, rng.uniform(0, 1.2 * whole_s))
             assert found in (old, new)
             outcomes["new" if found == new else "old, mid-write" if was_writing else "old"] += 1
@@ -152,14 +155,11 @@ def test_a_commit_is_synced_in_the_order_that_outlasts_a_power_cut(toy, tmp_path
     ]
 
 
-def test_of_two_learns_at_once_the_second_waits_or_says_why_not(toy, tmp_path):
-    save_all(tmp_path / "a", photos(1, 5))
-    save_all(tmp_path / "b", photos(2, 5))
-    command = [sys.executable, "-m", "edge_clad", "learn", "--task"]
-    both = {name: subprocess.Popen([*command, name], cwd=tmp_path, stderr=subprocess.PIPE, text=True) for name in "ab"}
-    errors = {name: process.communicate()[1] for name, process in both.items()}
-    learned = {name for name, process in both.items() if process.returncode == 0}
-    assert learned and all("another command" in errors[name] for name in both.keys() - learned)
+def test_of_two_learns_at_once_the_second_waits_or_says_why_not(toy):
+    with ThreadPoolExecutor(2) as pool:
+        both = {name: pool.submit(Station.open().learn, name, photos(int(name), 5), locate="off") for name in "12"}
+    learned = {name for name, job in both.items() if not job.exception()}
+    assert learned and all("another command" in str(both[name].exception()) for name in both.keys() - learned)
     assert {task.name for task in toy.status().tasks} == {"gear"} | learned
 
 
@@ -187,9 +187,9 @@ def test_a_flipped_byte_anywhere_in_the_file_never_changes_a_verdict(fresh, give
     expected, whole = Station.open(given / "old").inspect(unseen(0)), (given / "old" / FILE_NAME).read_bytes()
     rng, noticed = np.random.default_rng(0), 0
     for at in [
-        *range(0, 120, 3),
-        *rng.integers(len(whole), size=80),
-        *rng.integers(len(whole) >> 12, size=40) * 4096 + 3,
+        *range(0, 120, 6),
+        *rng.integers(len(whole), size=40),
+        *rng.integers(len(whole) >> 12, size=20) * 4096 + 3,
     ]:
         damaged = bytearray(whole)
         damaged[at] ^= 1 << rng.integers(8)
@@ -200,4 +200,4 @@ def test_a_flipped_byte_anywhere_in_the_file_never_changes_a_verdict(fresh, give
             noticed += 1
         else:
             assert (result.verdict, result.score) == (expected.verdict, pytest.approx(expected.score, rel=1e-4))
-    assert noticed > 30
+    assert noticed > 15

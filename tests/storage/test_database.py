@@ -12,7 +12,8 @@ import pytest
 from edge_clad import BudgetError, Station, StorageError
 from edge_clad.storage import database
 from edge_clad.storage.database import FILE_NAME, reading, writing
-from tests.drawn import photos, save_all, unseen
+from tests.drawn import photos, unseen
+from tests.stored import content
 
 
 def sql(station, statement):
@@ -47,8 +48,8 @@ def test_forget_leaves_none_of_the_pixels_in_the_file(station):
         pieces = [sample.data[100:132] for sample in stored.samples("gear")]
     assert any(piece in (station.home / FILE_NAME).read_bytes() for piece in pieces)
     station.forget("gear")
-    content = b"".join(path.read_bytes() for path in station.home.iterdir())
-    assert not any(piece in content for piece in pieces)
+    left = b"".join(path.read_bytes() for path in station.home.iterdir())
+    assert not any(piece in left for piece in pieces)
 
 
 def test_a_damaged_model_gives_no_verdict(tiny):
@@ -59,7 +60,7 @@ def test_a_damaged_model_gives_no_verdict(tiny):
 
 def test_a_damaged_sample_does_not_cost_the_station(tiny):
     sql(tiny, "UPDATE samples SET data = zeroblob(length(data)) WHERE rank = 0")
-    tiny.learn("board", photos(1, 6))
+    tiny.learn("board", photos(1, 5), locate="off")
     assert [task.name for task in tiny.status().tasks] == ["gear", "board"]
 
 
@@ -84,7 +85,7 @@ def test_ctrl_c_leaves_the_old_station(tiny):
 
     before = (tiny.home / FILE_NAME).read_bytes()
     with pytest.raises(KeyboardInterrupt):
-        tiny.learn("board", photos(1, 6), budget="1MB", progress=interrupt)
+        tiny.learn("board", photos(1, 5), locate="off", budget="1MB", progress=interrupt)
     assert (tiny.home / FILE_NAME).read_bytes() == before
 
 
@@ -98,15 +99,16 @@ def save_and_die(self, *arguments):
     save(self, *arguments)
     os.kill(os.getpid(), signal.SIGKILL)
 Writer.save = save_and_die
-Station.open().learn("board", sys.argv[1:])
+Station.open().import_bundle(sys.argv[1], replace=True)
 """
 
 
 def test_a_kill_in_the_middle_of_saving_leaves_the_old_station(tiny, tmp_path):
-    status, score, content = (tiny.status(), tiny.inspect(unseen(0)).score, (tiny.home / FILE_NAME).read_bytes())
-    done = subprocess.run([sys.executable, "-c", KILLED_WHILE_SAVING, *save_all(tmp_path / "board", photos(1, 6))])
+    status, score, written = (tiny.status(), tiny.inspect(unseen(0)).score, (tiny.home / FILE_NAME).read_bytes())
+    (tmp_path / "bundle").write_bytes(content("bundle-3"))
+    done = subprocess.run([sys.executable, "-c", KILLED_WHILE_SAVING, tmp_path / "bundle"], capture_output=True)
     assert done.returncode == -9
-    assert (tiny.home / FILE_NAME).read_bytes() != content
+    assert (tiny.home / FILE_NAME).read_bytes() != written
     reopened = Station.open(tiny.home)
     assert (reopened.status(), reopened.inspect(unseen(0)).score) == (status, score)
 

@@ -29,7 +29,7 @@ def test_a_released_station_opens_whole_and_goes_on_learning(name, tmp_path):
         codec = Modules().codec(models.restorer and stored.blob(models.restorer), Run.seeded(models.settings, 0, 1))
     assert sum(sample.role != "defect" for sample in samples) == 5
     assert codec.decode(samples[0].data).mean() == pytest.approx(sample_mean, abs=0.05)
-    station.learn("board", photos(1, 5))
+    station.learn("board", photos(1, 5), locate="off")
     assert [task.name for task in station.status().tasks] == ["gear", "board"]
 
 

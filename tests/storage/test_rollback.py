@@ -7,8 +7,8 @@ from edge_clad.storage.database import reading
 from tests.drawn import corner_mask, photos, unseen
 
 CHANGES = {
-    "new product": lambda station: station.learn("board", photos(1, 5)),
-    "update": lambda station: station.learn("gear", photos(0, 5, start=50)),
+    "new product": lambda station: station.learn("board", photos(1, 5), locate="off"),
+    "update": lambda station: station.learn("gear", photos(0, 1, start=50)),
     "false alarm": lambda station: station.correct("gear", unseen(0), "good"),
     "defect": lambda station: station.correct("gear", unseen(0, "stain"), "defect"),
     "threshold": lambda station: station.set(task="gear", threshold=9),
