@@ -32,6 +32,7 @@ CREATE INDEX by_serial ON results (serial, time_ms) WHERE serial IS NOT NULL;
 CREATE INDEX by_lot ON results (lot, time_ms) WHERE lot IS NOT NULL;
 CREATE INDEX rejects ON results (time_ms) WHERE verdict != 'good';
 CREATE INDEX flagged ON results (time_ms) WHERE flag IS NOT NULL;
+CREATE INDEX aside ON results (time_ms) WHERE json_extract(details, '$.counts') = 0;
 CREATE TABLE pictures (
     id INTEGER PRIMARY KEY, products TEXT NOT NULL, bytes INTEGER NOT NULL, image BLOB NOT NULL, overlay BLOB,
     original BLOB);
