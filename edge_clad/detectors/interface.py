@@ -48,6 +48,8 @@ class Curriculum:
     """What counts of a product's view, where that is not all of it."""
     footprints: Mapping[str, Watched] = field(default_factory=dict)
     """Of located products: the patches that are encoded."""
+    is_settled: bool = False
+    """If so, the shared network stays as it is, only the task's adapter learns, and there is no `replay`."""
 
     def mixed(self, run: Run) -> list[Pixels]:
         """All of the task's views in one list, for a trainer that treats them alike."""
