@@ -118,6 +118,8 @@ class Detector(ABC):
 
     settings: Settings
 
+    can_settle: ClassVar[bool] = False
+    """Whether an adapter alone can learn a product, so that the shared network need not change."""
     cross_fits: ClassVar[bool] = False
     """Whether its trainer can score a photo that it learned as if it had not. If not, some photos are set aside."""
     top_share: ClassVar[float] = 0.001
