@@ -23,6 +23,8 @@ _LOST_S = 0.5
 _LOST_FRAMES = 3
 # How far past the middle, as a share of the frame, a part may yet come into whole view.
 _GRACE = 0.15
+# In frames' lengths a second.
+_STILL_SPEED = 0.02
 # So many parts can be backed into view again and be recognised.
 _REMEMBERED = 256
 _RANKS = {"cut_off": 0, "stranger": 1, "part": 2}
@@ -42,6 +44,8 @@ class Passed(Generic[Payload]):
     time_s: float
     velocity: tuple[float, float]
     """The belt's, along x and y, in source pixels a second."""
+    middle_s: float | None = None
+    """When it passes the middle of the frame, going by where it is now. None if the belt stands still."""
 
     @property
     def missed(self) -> bool:
@@ -109,6 +113,17 @@ class Tracker(Generic[Payload]):
             if not track.handed and (merit := (_RANKS[each.kind], _merit(each, picture))) > (track.rank, track.merit):
                 (track.rank, track.merit), track.best = merit, Passed(0, each, picture, payload, time_s, (0.0, 0.0))
         return passed + self._due()
+
+    def coast(self, time_s: float) -> list[Passed[Payload]]:
+        """Call it before the frame that ends a long gap, across which a part could be taken for its neighbour.
+
+        The belt is taken to have kept its speed. What was seen whole is handed out, so that no view crosses the gap.
+        """
+        passed = [self._hand_out(each) for each in self._waiting() if each.rank == _WHOLE]
+        shift, self._time_s = self._motion.velocity * max(0.0, time_s - self._time_s), time_s
+        for track in self._tracks:
+            track.edges = track.edges + shift * (not track.held)
+        return passed
 
     def flush(self) -> list[Passed[Payload]]:
         """At the end of a stream: all that was seen whole, or has passed the middle, and was not handed out yet."""
@@ -216,8 +231,10 @@ class Tracker(Generic[Payload]):
 
     def _hand_out(self, track: _Track[Payload]) -> Passed[Payload]:
         assert track.best is not None
-        along_x, along_y = self._motion.velocity.tolist()
-        passed = replace(track.best, number=self._count, velocity=(along_x, along_y))
+        velocity, size, middle_s = self._motion.velocity, self._motion.size, None
+        if math.hypot(*velocity) > _STILL_SPEED * size.max():
+            middle_s = self._time_s + float((size / 2 - track.centre) @ velocity / (velocity @ velocity))
+        passed = replace(track.best, number=self._count, velocity=tuple(velocity.tolist()), middle_s=middle_s)
         track.handed, track.best, self._count = True, None, self._count + 1
         return passed
 
