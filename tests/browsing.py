@@ -42,7 +42,7 @@ class _Stream(BaseHTTPRequestHandler):
                 jpeg = frames[self.server.sent % len(frames)]
                 head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}\r\n\r\n"
                 self.wfile.write(head.encode() + jpeg + b"\r\n")
-                time.sleep(0.1)
+                time.sleep(0.06)
 
     def log_message(self, *arguments):
         pass

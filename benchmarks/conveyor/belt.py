@@ -84,7 +84,7 @@ class Rig:
         with (
             source_named("belt", Camera("the belt", lambda: device)),
             running(self.station, config, [results, Recorder(self.station)]) as line,
-            closing(Jobs(self.station)) as jobs,
+            closing(Jobs(self.station, config.learn_nice)) as jobs,
         ):
 
             def note(request: Request, _: Future[Result]) -> None:

@@ -3,8 +3,9 @@
 It is apart from the station so that no work there can delay a pulse, and so that it can still reject the parts on
 their way, and switch every output off, when the station hangs or dies. It imports little, to stay small.
 
-The station sends `("part", key, at)`, `("verdict", key, passes)` and `("alive", can_inspect)`, where `passes` is None
-if there was no part after all. It hears `("ready",)`, `("failed", cause)`, `("trigger", key, at)` and `("late",)`.
+The station sends `("part", key, at)`, `("verdict", key, passes)`, `("unseen", since, until)` and
+`("alive", can_inspect)`, where `passes` is None if there was no part after all. It hears `("ready",)`,
+`("failed", cause)`, `("trigger", key, at)` and `("late",)`.
 """
 
 import itertools
@@ -85,6 +86,7 @@ class Ejector:
         self._delay_s, self._pulse_s = delay_s, pulse_s
         self._due: dict[int, float] = {}
         self._passes: dict[int, bool] = {}
+        self._unseen: list[tuple[float, float]] = []
         self._until = dict.fromkeys(("pass", "reject"), -math.inf)
         self.alive_until = -math.inf
         self.late = 0
@@ -94,6 +96,11 @@ class Ejector:
         if self._delay_s:  # A line with only a trigger or a heartbeat has none.
             self._due[key] = at + self._delay_s
 
+    def add_unseen(self, since: float, until: float) -> None:
+        """A stretch of belt on which nobody knows where the parts lie. All of it is rejected."""
+        if self._delay_s:
+            self._unseen.append((since + self._delay_s, until + self._delay_s))
+
     def judge(self, key: int, passes: bool | None, now: float) -> None:
         if passes is None:
             self._due.pop(key, None)
@@ -102,6 +109,8 @@ class Ejector:
 
     def levels(self, now: float) -> dict[str, bool]:
         is_alive = now < self.alive_until
+        self._reject_until(max((end for start, end in self._unseen if start <= now), default=-math.inf))
+        self._unseen = [(start, end) for start, end in self._unseen if start > now]
         for key in [key for key, due in self._due.items() if due <= now]:
             due, passes = self._due.pop(key), self._passes.pop(key, None)
             self.late += passes is None
@@ -111,7 +120,7 @@ class Ejector:
             )
             # A pulse that begins after it should have ended would let the next part through.
             if not (passes and is_alive and now < due + self._pulse_s):
-                self._until["reject"] = now + self._pulse_s
+                self._reject_until(now + self._pulse_s)
             elif not is_crowded:
                 self._until["pass"] = now + self._pulse_s
         if now < self._until["reject"] or not is_alive:
@@ -121,10 +130,14 @@ class Ejector:
 
     def next_change(self, now: float) -> float:
         moments = [until for until in (*self._until.values(), self.alive_until) if until > now]
-        return min([(now // _HALF_BEAT_S + 1) * _HALF_BEAT_S, *moments, *self._due.values()])
+        starts = [start for start, _ in self._unseen]
+        return min([(now // _HALF_BEAT_S + 1) * _HALF_BEAT_S, *moments, *self._due.values(), *starts])
 
     def is_idle(self, now: float) -> bool:
-        return not self._due and now >= max(self._until.values())
+        return not (self._due or self._unseen) and now >= max(self._until.values())
+
+    def _reject_until(self, end: float) -> None:
+        self._until["reject"] = max(self._until["reject"], end)
 
 
 def _drive(pins: Pins, ejector: Ejector, station: Connection) -> None:
@@ -156,6 +169,8 @@ def _drive(pins: Pins, ejector: Ejector, station: Connection) -> None:
                         ejector.add(key, at)
                     case ("verdict", key, passes):
                         ejector.judge(key, passes, time.monotonic())
+                    case ("unseen", since, until):
+                        ejector.add_unseen(since, until)
                     case ("alive", can_inspect):
                         ejector.alive_until = time.monotonic() + LEASE_S * can_inspect
         except (EOFError, OSError):

@@ -58,7 +58,7 @@ class GpioConfig(Frozen):
     trigger_active_low: bool = False
     outputs_active_low: bool = False
     debounce_ms: Annotated[float, Field(ge=0, le=1000)] = 5
-    max_trigger_lag_ms: Annotated[float, Field(gt=0, le=60_000)] = 100
+    max_trigger_lag_ms: Annotated[float, Field(gt=0, le=60_000)] = 300
     delay_ms: Annotated[float, Field(gt=0, le=60_000)] | None = None
     pulse_ms: Annotated[float, Field(ge=1, le=10_000)] = 50
 
@@ -77,6 +77,7 @@ class LineConfig(Frozen):
     track: bool = False
     max_wait_ms: PositiveFloat | None = None
     hang_s: PositiveFloat = 20.0
+    learn_nice: Annotated[int, Field(ge=0, le=19)] = 15
     cameras: dict[str, CameraConfig] = Field(default_factory=dict, max_length=_MAX_CAMERAS, repr=False)
     mqtt: str | None = Field(default=None, repr=False)
     modbus: ModbusConfig | None = None

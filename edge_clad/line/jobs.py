@@ -19,7 +19,6 @@ from edge_clad.station import Station
 from edge_clad.storage.files import replacing
 from edge_clad.work import Progress
 
-_NICENESS = 15
 _REPORT_EVERY_S = 0.1
 
 Kind = Literal["learn", "good", "defect"]
@@ -50,8 +49,8 @@ class Job:
 class Jobs:
     """One at a time. A note on disk says which one runs, so that a restart can tell that it was lost."""
 
-    def __init__(self, station: Station) -> None:
-        self._station, self._lock = station, threading.Lock()
+    def __init__(self, station: Station, nice: int) -> None:
+        self._station, self._nice, self._lock = station, nice, threading.Lock()
         self._note = station.home / "job.json"
         self.latest = self._lost_job()
         self._process: BaseProcess | None = None
@@ -124,7 +123,7 @@ class Jobs:
     def _run(self, job: Job, photos: list[Path], options: Mapping[str, Any], progress: Progress) -> dict[str, Any]:
         context, station = multiprocessing.get_context("spawn"), self._station
         reports, reporter = context.Pipe(duplex=False)
-        arguments = (reporter, station.home, station.device, station.threads, job, photos, options)
+        arguments = (reporter, station.home, station.device, station.threads, self._nice, job, photos, options)
         process = context.Process(target=_work, args=arguments, daemon=True)
         with self._lock, reporter:
             process.start()
@@ -160,11 +159,12 @@ def _work(
     home: Path,
     device: Profile,
     threads: int,
+    nice: int,
     job: Job,
     photos: list[Path],
     options: dict[str, Any],
 ) -> None:
-    os.nice(_NICENESS)
+    os.nice(nice)
     # torch's idle threads would else spin on the cores that inspection needs.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     station, next_report = Station(home, device, threads), 0.0

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 import threading
 import time
 from collections import Counter
@@ -12,7 +13,7 @@ from dataclasses import replace
 from edge_clad.errors import BusyError, CameraError, EdgeCladError
 from edge_clad.line.config import LineConfig
 from edge_clad.line.outputs import Output
-from edge_clad.line.result import Origin, RecentResults, Request, Result, exposure_time, timestamp
+from edge_clad.line.result import UPLOADS, Origin, RecentResults, Request, Result, exposure_time, timestamp
 from edge_clad.line.shots import Shot
 from edge_clad.line.sources.camera import Camera
 from edge_clad.line.sources.frames import Frame, FrameSource
@@ -63,7 +64,9 @@ class Line:
             self._require_room(request)
         except EdgeCladError as error:
             return self.refuse(str(error), request)
-        return self.submit([Shot(name, camera.trigger()) for name, camera in self.cameras.items()], request)
+        max_lag_s = self.config.gpio.max_trigger_lag_ms / 1000 if self.config.gpio else math.inf
+        shots = [Shot.triggered(name, camera, request.at, max_lag_s) for name, camera in self.cameras.items()]
+        return self.submit(shots, request)
 
     def refuse(self, cause: str, request: Request) -> Future[Result]:
         """A part went by uninspected. It waits its turn, since a machine matches results to parts by their order."""
@@ -105,7 +108,7 @@ class Line:
             views = [self._view(shot, task, request) for shot, task in zip(shots, tasks, strict=True)]
             result = views[0]
             if len(views) > 1:
-                result = replace(max(views, key=_severity), id=next(self._ids), time=views[-1].time, views=tuple(views))
+                result = self._joined(views)
             if request.origin != "trial":
                 self._publish(result)
         with self._lock:
@@ -125,13 +128,22 @@ class Line:
             passage=shot.passage,
             exposed_at=frame.exposed_at,
             exposed=exposure_time(frame.exposed_at),
+            is_aside=request.origin in UPLOADS and bool(self.sources),
         )
+
+    def _joined(self, views: Sequence[Result]) -> Result:
+        """The worst view decides. A tracked part's place is only known, with its time, from the first."""
+        first, result = views[0], replace(max(views, key=_severity), id=next(self._ids), time=views[-1].time)
+        if first.passage:
+            result = replace(result, passage=first.passage, exposed_at=first.exposed_at, exposed=first.exposed)
+        return replace(result, views=tuple(views))
 
     def _publish(self, result: Result) -> None:
         self.recent.add(result)
-        if not result.counts:
+        if result.is_vacant:
             return
-        self.counts.add(result.inspection.verdict)
+        if result.counts:
+            self.counts.add(result.inspection.verdict)
         for output in self.outputs:
             try:
                 output.publish(result)

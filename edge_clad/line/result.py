@@ -37,6 +37,8 @@ class Request:
     """When the part stood at a known place: the trigger, the middle of the picture, or else the exposure."""
     begin_by: float = math.inf
     """A tracked part whose turn comes later than this is rejected unjudged."""
+    unseen_s: float = 0
+    """For a gap in a tracked camera's frames, which ends at `at`: how long parts may have passed unseen."""
 
 
 @dataclass(frozen=True)
@@ -65,11 +67,19 @@ class Result:
     passage: Passage | None = None
     views: tuple["Result", ...] = ()
     """With several cameras, each one's result. The part's inspection and image are those of the view that decided."""
+    is_aside: bool = False
+    """An upload to a line that has a source of its own. It is recorded, but it is no part that the line made."""
+
+    @property
+    def is_vacant(self) -> bool:
+        """An empty belt that nobody asked about. A part that only some cameras miss is a reject."""
+        is_empty = all(view.inspection.reason == "empty" for view in self.views or (self,))
+        return self.origin == "unasked" and is_empty and not self.passage
 
     @property
     def counts(self) -> bool:
-        """An empty belt that nobody asked about is no part."""
-        return self.origin != "unasked" or self.inspection.reason != "empty"
+        """Whether it belongs in the yield."""
+        return not (self.is_vacant or self.is_aside)
 
     @property
     def products(self) -> set[str]:
@@ -120,7 +130,7 @@ class RecentResults:
     def add(self, result: Result) -> None:
         with self._lock:
             # Else a few seconds of empty belt would push out every part.
-            kept = [result, *(each for each in self._results if each.counts)][:MAX_RECENT]
+            kept = [result, *(each for each in self._results if not each.is_vacant)][:MAX_RECENT]
             held = itertools.accumulate(each.image_bytes for each in kept)
             for index, size_bytes in enumerate(list(held)):
                 if index and size_bytes > _RECENT_BYTES and kept[index].image_bytes:

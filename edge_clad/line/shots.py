@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from edge_clad.errors import CameraError, EdgeCladError
 from edge_clad.line.result import Passage
+from edge_clad.line.sources.camera import Camera
 from edge_clad.line.sources.frames import Frame
 from edge_clad.results import Inspection
 from edge_clad.station import Station
@@ -29,6 +30,20 @@ class Shot:
         cls, frame: Frame, camera: str | None = None, found: "Found | None" = None, passage: Passage | None = None
     ) -> "Shot":
         return cls(camera, lambda: frame, found, passage)
+
+    @classmethod
+    def triggered(cls, name: str, camera: Camera, at: float, max_lag_s: float) -> "Shot":
+        """On a moving belt, a picture that is taken long after its trigger shows the next part."""
+        wait = camera.trigger()
+
+        def in_time() -> Frame:
+            frame = wait()
+            if frame.exposed_at is None or (lag_s := frame.exposed_at - camera.margin_s - at) <= max_lag_s:
+                return frame
+            cause = f"the picture was taken {1000 * lag_s:.0f} ms after the trigger, which is over max_trigger_lag_ms"
+            return frame._replace(image=None, error=cause)
+
+        return cls(name, in_time)
 
     def skipped(self, cause: str) -> "Shot":
         """The same part, which is not to be judged. Its picture is let go."""

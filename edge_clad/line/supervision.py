@@ -1,5 +1,6 @@
 """Whether the line can inspect, and all else that is wrong with it. Heartbeats and `/health` ask here."""
 
+import math
 import threading
 import time
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from edge_clad.line.line import Line
 
 _CHECK_EVERY_S = 0.5
+_LONGEST_COVER_S = 0.5
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Supervisor:
     def __init__(self, line: "Line") -> None:
         self.broken: str | None = None
         """A fault that only a restart mends."""
+        self.covered_since = math.inf
+        """Since when the tracked camera has shown something other than the belt."""
         self.hang_s = line.config.hang_s
         self.status: Status | None = None
         """The station's, as it was last checked. None if it could not be read."""
@@ -95,6 +99,8 @@ class Supervisor:
         faults += [self._station_fault, self.broken, "the station is stopping" if line.closed.is_set() else None]
         if self.hangs:
             faults.append(f"an inspection has taken over {self.hang_s:g} s")
+        if time.monotonic() - self.covered_since > _LONGEST_COVER_S:
+            faults.append("the camera does not show the belt that was learned: check its lens and the light")
         if status and not status.tasks:
             faults.append("the station knows no product yet: teach it one")
         elif status:

@@ -12,33 +12,16 @@ from edge_clad.errors import StorageError
 from edge_clad.inference.status import read_status
 from edge_clad.records import pictures
 from edge_clad.records.times import now_ms
+from edge_clad.records.wording import Difference, Value, summary_of
 from edge_clad.storage import log
 from edge_clad.storage.database import Reader, Writer, writing
 from edge_clad.storage.history import FILE_NAME, HistoryFile
 
 Action = Literal["learn", "correct good", "correct defect", "set", "forget", "rollback", "import"]
-Value = str | float | None
 _Values = dict[tuple[str | None, str], Value]
 """By product, or None for the whole station, and by name."""
 
 _OF_A_PRODUCT = ("photos", "threshold", "false_rejects", "confirmed_defects", "tiles", "model")
-_DONE = {
-    "learn": "Learned {}",
-    "correct good": "Corrected a part of {} as good",
-    "correct defect": "Corrected a part of {} as a defect",
-    "set": "Changed {}",
-    "forget": "Forgot {}",
-    "rollback": "Undid the last change",
-    "import": "Imported a bundle",
-}
-
-
-@dataclass(frozen=True)
-class Difference:
-    task: str | None
-    name: str
-    old: Value
-    new: Value
 
 
 @dataclass(frozen=True)
@@ -51,13 +34,7 @@ class Change:
     """A sentence for people."""
 
     def __post_init__(self) -> None:
-        def phrase(each: Difference) -> str:
-            owner = "" if each.task in (None, self.task) else f"{each.task}'s "
-            return f"{owner}{each.name.replace('_', ' ')} from {_shown(each.old)} to {_shown(each.new)}"
-
-        done = _DONE[self.action].format(self.task or "the station")
-        details = "; ".join(map(phrase, self.differences))
-        object.__setattr__(self, "summary", f"{done}: {details}." if details else f"{done}.")
+        object.__setattr__(self, "summary", summary_of(self.action, self.task, self.differences))
 
 
 @contextmanager
@@ -111,14 +88,11 @@ def _values(stored: Reader, home: Path) -> _Values:
     values: _Values = {(None, "preset"): status.preset, (None, "budget_bytes"): status.replay.budget_bytes}
     for task in status.tasks:
         values |= {(task.name, name): getattr(task, name) for name in _OF_A_PRODUCT}
-        mask = manifest.product(task.name).ignore
-        values[task.name, "mask"] = mask and mask[:12]
+        product = manifest.product(task.name)
+        for name, mask in {"mask": product.ignore, "part_mask": product.part_ignore}.items():
+            values[task.name, name] = mask and mask[:12]
     return values
 
 
 def _products(values: _Values) -> set[str]:
     return {task for task, _ in values if task is not None}
-
-
-def _shown(value: Value) -> str:
-    return "none" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from edge_clad.records.changes import Change, Difference
+from edge_clad.records.changes import Change
 from edge_clad.records.downtime import Stop, stops_between
 from edge_clad.records.intake import take_in_logs
 from edge_clad.records.rows import SELECTED, Search, from_row, storable
 from edge_clad.records.times import iso_time, now_ms
 from edge_clad.records.usage import Usage, read_usage
+from edge_clad.records.wording import Difference
 from edge_clad.storage.history import HistoryFile, reading
 
 MAX_ID = 2**63 - 1
@@ -95,7 +96,8 @@ class History:
         return (ends[0][0][0], ends[1][0][0] + 1) if all(ends) else None
 
     def counts(self, search: Search) -> Counts:
-        source, values = search.source()
+        """Of the parts that the line made."""
+        source, values = search.counted_source()
         counts = Counts()
         # Nearly all are good, and counting those needs no sorting.
         with reading(self.home) as connection:
@@ -108,7 +110,7 @@ class History:
         return counts
 
     def by_task(self, search: Search) -> dict[str | None, Counts]:
-        source, values = search.source()
+        source, values = search.counted_source()
         tasks: dict[str | None, Counts] = {}
         for task, verdict, count in self._ask(f"SELECT task, verdict, count(*) {source} GROUP BY 1, 2", *values):
             tasks.setdefault(task, Counts()).verdicts[verdict] = count

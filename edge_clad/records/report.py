@@ -61,7 +61,7 @@ def shift_report(history: History, search: Search, station_name: str) -> bytes:
     periods = [history.counts(search.between(*ends)) for ends in itertools.pairwise(edges)]
     total, rejects = sum(periods, Counts()), _Rejects()
     for result in history.results(replace(search, verdict=search.verdict or "reject")):
-        if result["verdict"] != "good":
+        if result["verdict"] != "good" and result.get("counts", True):
             rejects.add(result)
     period = f"From {local_time(since_ms)} to {local_time(until_ms, '%Y-%m-%d %H:%M:%S %Z')}"
     return html.document(

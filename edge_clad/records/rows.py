@@ -25,6 +25,8 @@ SELECTED = (
     f"{', '.join(_COLUMNS)}"
 )
 """What `from_row` takes."""
+# Word for word the condition of the index `aside`, or SQLite would not use it.
+_ASIDE = "json_extract(details, '$.counts') = 0"
 _CORNERS = 12
 END_OF_TIME_MS = 2**62
 
@@ -74,6 +76,12 @@ class Search:
         }
         index = index or f"INDEXED BY {next((name for name, applies in indexes.items() if applies), 'by_time')}"
         return f"FROM results {index} WHERE {' AND '.join(conditions)}", values
+
+    def counted_source(self) -> tuple[str, list[Any]]:
+        """As `source`, less the results that are in no yield. They are few, and have an index of their own."""
+        source, values = self.source()
+        aside = f"SELECT id FROM results WHERE {_ASIDE} AND time_ms >= ? AND time_ms < ?"
+        return f"{source} AND id NOT IN ({aside})", [*values, *values[:2]]
 
 
 def to_row(result: Record) -> tuple[Any, ...]:

@@ -22,6 +22,7 @@ _MAX_JSON_BYTES = 2**16
 _BODY_LIMITS = {
     "/inspect": MAX_IMAGE_BYTES,
     "/products/ignore": MAX_IMAGE_BYTES,
+    "/products/aligned": MAX_IMAGE_BYTES,
     "/learn": MAX_UPLOAD_BYTES,
     "/correct": MAX_UPLOAD_BYTES,
     "/preview": MAX_UPLOAD_BYTES,

@@ -7,12 +7,16 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import ConfigDict
 
+from edge_clad.imaging.files import encode_image
 from edge_clad.line.jobs import Jobs
 from edge_clad.line.line import Line
+from edge_clad.records.pictures import for_screen
 from edge_clad.results import Status
 from edge_clad.server.inspecting import IMAGE_BODY
 from edge_clad.settings import Frozen
 from edge_clad.storage.database import reading
+
+OnPart = Annotated[bool, Query(description="The mask that moves with the part, as /products/aligned shows it.")]
 
 
 class Change(Frozen):
@@ -69,25 +73,34 @@ def product_routes(line: Line, jobs: Jobs) -> APIRouter:
         return Scores(list(product.good_scores.values()), list(product.defect_scores.values()))
 
     @router.get("/products/ignore", response_class=Response)
-    def mask(task: str) -> Response:
+    def mask(task: str, on_part: OnPart = False) -> Response:
         """A PNG that is white where the product is not inspected."""
         with reading(station.home) as stored:
-            if not (digest := stored.manifest().product(task).ignore):
-                raise HTTPException(404, f"{task!r} has no mask")
+            product = stored.manifest().product(task)
+            if not (digest := product.part_ignore if on_part else product.ignore):
+                raise HTTPException(404, f"{task!r} has no such mask")
             return Response(stored.blob(digest), media_type="image/png")
 
     @router.put("/products/ignore", dependencies=idle, openapi_extra=IMAGE_BODY)
-    async def set_mask(request: Request, task: str, roi: bool = False) -> Status:
+    async def set_mask(request: Request, task: str, roi: bool = False, on_part: OnPart = False) -> Status:
         """The body marks what to ignore or, with `roi`, what alone to inspect."""
         marks = await request.body()
-        await run_in_threadpool(station.set, task=task, ignore=None if roi else marks, roi=marks if roi else None)
+        ignored, watched = (None, marks) if roi else (marks, None)
+        await run_in_threadpool(station.set, task=task, ignore=ignored, roi=watched, on_part=on_part)
         return await run_in_threadpool(station.status)
 
     @router.delete("/products/ignore", dependencies=idle)
-    def remove_mask(task: str) -> Status:
-        """Inspect the whole frame again."""
-        station.set(task=task, ignore=False)
+    def remove_mask(task: str, on_part: OnPart = False) -> Status:
+        """Inspect that region again."""
+        station.set(task=task, ignore=False, on_part=on_part)
         return station.status()
+
+    @router.post("/products/aligned", response_class=Response, openapi_extra=IMAGE_BODY)
+    async def aligned(request: Request, task: str) -> Response:
+        """The most central part in the body's photo, turned to the product's pose, as a JPEG."""
+        photo = await request.body()
+        jpeg = await run_in_threadpool(lambda: encode_image(for_screen(station.aligned(photo, task)), ".jpg"))
+        return Response(jpeg, media_type="image/jpeg")
 
     @router.get("/rollback")
     def last_change() -> Undo | None:

@@ -42,7 +42,7 @@ def serve(
         suppress(KeyboardInterrupt),
         listen(host, port) as listener,
         running(station, config, [metrics, recorder, drift], recorder.newest_id) as line,
-        closing(Jobs(station)) as jobs,
+        closing(Jobs(station, config.learn_nice)) as jobs,
     ):
         routers = (
             inspecting_routes(line, recorder),

@@ -13,12 +13,14 @@ from tests.line.wiring import PINS, Wiring
 from tests.serving import eventually
 
 
-def pulses(*parts, alive_until=9):
+def pulses(*parts, alive_until=9, unseen=None):
     """When each output is on, in hundredths of a second. A part is its time, its verdict and when that comes."""
     ejector, on = Ejector(delay_s=100, pulse_s=5), {"pass": [], "reject": [], "heartbeat": []}
     ejector.alive_until = 100 * alive_until
     for key, (at, _, _) in enumerate(parts):
         ejector.add(key, at)
+    if unseen:
+        ejector.add_unseen(*unseen)
     for now in range(300):
         for key, (_, passes, judged_at) in enumerate(parts):
             if judged_at == now:
@@ -46,6 +48,11 @@ def test_a_good_part_beside_a_bad_one_opens_no_gate(bad_at):
     assert pulses((10, True, 20), (bad_at, False, 20)) == ([], [*range(100 + bad_at, 105 + bad_at)], 0)
 
 
+def test_all_of_a_stretch_of_belt_that_nobody_saw_is_rejected():
+    parts = (0, True, 30), (20, True, 50), (30, False, 60), (70, True, 90)
+    assert pulses(*parts, unseen=(10, 60)) == ([*range(100, 105), *range(170, 175)], [*range(110, 160)], 0)
+
+
 @pytest.fixture
 def wiring(tmp_path):
     wiring = Wiring(tmp_path / "chip")
@@ -67,7 +74,10 @@ def test_only_a_good_part_of_a_live_station_gets_a_pass_pulse(station, serve, wi
     assert server.inspect(png(unseen(0)))["verdict"] == "good"
     noticed_late, good_at = wiring.trigger(ago_s=1.6), wiring.trigger()
     eventually(lambda: wiring.rises("pass"))
-    assert [each["verdict"] for each in server.get("/results").json()] == ["good", "error", "good"]
+    results = server.get("/results").json()
+    assert [each["verdict"] for each in results] == ["good", "error", "good"] and "max_trigger_lag" in results[1][
+        "error"
+    ]
     (passed,), (rejected,) = wiring.rises("pass"), wiring.rises("reject")
     assert noticed_late + 2 <= rejected < good_at + 2 <= passed and len(wiring.rises("heartbeat")) > 1
 

@@ -19,8 +19,8 @@ from edge_clad.line.config import LineConfig
 from edge_clad.line.outputs.mqtt import Mqtt, outbox
 from edge_clad.line.result import Request
 from edge_clad.line.running import running
-from tests.drawn import photos, png, save_video, unseen
-from tests.serving import eventually, free_port
+from tests.drawn import png, save_video, unseen
+from tests.serving import eventually, free_port, rename_product
 
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
 PASSWORD, QUOTED = "hunter2/@#", "hunter2%2F%40%23"
@@ -60,7 +60,7 @@ class Controller(Client):
 
     def __init__(self, broker):
         super().__init__(CallbackAPIVersion.VERSION2, "controller", clean_session=False)
-        self.states, self.heartbeats, self.results = {}, {}, queue.Queue()
+        self.states, self.heartbeats, self.results, self._ids = {}, {}, queue.Queue(), set()
         self.on_message, subscribed = self._note, threading.Event()
         self.username_pw_set("line", PASSWORD)
         self.tls_set(str(broker.certificate))
@@ -76,8 +76,9 @@ class Controller(Client):
             self.states[message.topic.split("/")[1]] = message.payload.decode()
         elif message.topic.endswith("/heartbeat"):
             self.heartbeats[message.topic.split("/")[1]] = json.loads(message.payload)
-        else:
-            self.results.put((message.topic, json.loads(message.payload)))
+        elif (result := json.loads(message.payload))["id"] not in self._ids:  # QoS 1 may deliver one twice.
+            self._ids.add(result["id"])
+            self.results.put((message.topic, result))
 
     def trigger(self, station, payload):
         self.publish(f"plant/{station}/trigger", payload, qos=1)
@@ -99,13 +100,13 @@ def controller(broker):
 
 
 def test_two_stations_answer_their_own_triggers_and_outlast_the_broker(
-    tiny, serve, device, broker, controller, tmp_path
+    station, serve, device, broker, controller, tmp_path
 ):
-    tiny.learn("a/b +#", photos(1, 5))
+    rename_product(station, "board", "a/b +#")
     controller.publish("plant/one/trigger", '{"id": "stale"}', qos=1, retain=True).wait_for_publish()
     one, two = (
         serve(
-            *("--home", shutil.copytree(tiny.home, tmp_path / name), "--device", device(mqtt_ca_file="broker.pem")),
+            *("--home", shutil.copytree(station.home, tmp_path / name), "--device", device(mqtt_ca_file="broker.pem")),
             *("--source", save_video(tmp_path / f"{name}.avi", [unseen(design)])),
             EDGE_CLAD_MQTT=broker.address(f"plant/{name}"),
         )
@@ -187,12 +188,12 @@ def test_a_refused_subscription_is_a_problem():
 
 
 def test_a_wrong_password_or_an_unknown_certificate_is_told_and_the_password_is_not(toy, serve, device, broker):
-    trusting = ("--device", device(mqtt_ca_file="broker.pem"))
-    for options, password, words in ((trusting, "hunter2", "Not authorized"), ((), QUOTED, "not trusted")):
-        server = serve("--mqtt", broker.address("plant/one", password), *options)
-        eventually(lambda server=server, words=words: words in server.get("/health").text)
-        shown = [server.get(path).text for path in ("/health", "/products", "/metrics")]
-        assert "hunter2" not in "".join([*shown, server.errors()])
+    server = serve("--mqtt", broker.address("plant/one", "hunter2"), "--device", device(mqtt_ca_file="broker.pem"))
+    with pytest.raises(EdgeCladError, match="not trusted") as refusal:
+        Mqtt(broker.address("plant/two"), None).probe()
+    eventually(lambda: "Not authorized" in server.get("/health").text)
+    shown = [server.get(path).text for path in ("/health", "/products", "/metrics")]
+    assert "hunter2" not in "".join([*shown, server.errors(), str(refusal.value)])
 
 
 @pytest.mark.parametrize(

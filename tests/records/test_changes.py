@@ -40,7 +40,14 @@ def test_every_change_is_recorded_with_old_and_new_values(tiny, tmp_path):
     assert [each.action for each in changes] == ["set", "set", "rollback", "set", "learn", "forget", "import"]
     threshold, mask, undo, budget, lesson, forgetting, bundle = map(differences, changes)
     assert threshold["gear", "threshold"] == (first.threshold, 2.5) and threshold["gear", "model"][0] == first.model
-    assert changes[0].summary.startswith(f"Changed gear: threshold from {first.threshold:.4g} to 2.5; ")
+    assert first_lesson.summary == f"Learned gear from 6 photos, with the threshold {first.threshold:.2f}."
+    assert [changes[index].summary for index in (0, 1, 2, 5)] == [
+        f"Changed gear: threshold from {first.threshold:.2f} to 2.50; threshold now set by hand.",
+        "Changed gear: mask added.",
+        "Undid the last change: gear's mask removed.",
+        "Removed gear.",
+    ]
+    assert changes[6].summary.startswith("Imported a bundle: replay budget from 3.0 MB to 7.9 MB; gear added, with")
     assert mask["gear", "mask"][0] is None and undo["gear", "mask"] == mask["gear", "mask"][::-1]
     assert budget[None, "budget_bytes"][1] == 3_000_000 and lesson["gear", "photos"] == (6, 12)
     assert forgetting["gear", "photos"] == (12, None) and bundle["gear", "model"] == (None, first.model)

@@ -4,8 +4,17 @@ import pytest
 
 from edge_clad.errors import EdgeCladError
 from edge_clad.server.access import MAX_IMAGE_BYTES, Tokens
+from tests.serving import shared_server
+from tests.stored import unpacked
 
 TOKEN = "0123456789abcdef"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("access")
+    with shared_server(unpacked("station-1-features", folder / "toy").home, folder) as server:
+        yield server
 
 
 def test_another_address_needs_a_token_before_anything_listens(run):
@@ -45,8 +54,7 @@ def test_with_a_token_only_the_bare_page_is_open_and_an_operator_changes_nothing
     assert server.get("/page/%2e%2e/access.py").status_code == 404
 
 
-def test_a_page_from_another_site_changes_nothing(toy, serve):
-    server = serve()
+def test_a_page_from_another_site_changes_nothing(server):
     for headers in (
         {"Origin": "https://elsewhere.example"},
         {"Origin": "null"},
@@ -59,8 +67,7 @@ def test_a_page_from_another_site_changes_nothing(toy, serve):
     assert server.delete("/products?task=gear", headers={"Origin": server.url}).status_code == 200
 
 
-def test_a_body_past_the_limit_is_refused_whether_or_not_it_is_announced(toy, serve):
-    server = serve()
+def test_a_body_past_the_limit_is_refused_whether_or_not_it_is_announced(server):
     with socket.create_connection(("127.0.0.1", server.base_url.port)) as connection:
         connection.sendall(
             b"POST /inspect HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % (MAX_IMAGE_BYTES + 1)
@@ -70,6 +77,6 @@ def test_a_body_past_the_limit_is_refused_whether_or_not_it_is_announced(toy, se
     assert (answer.status_code, "limit" in answer.json()["error"]) == (413, True)
 
 
-def test_a_port_that_is_taken_is_one_clear_line(toy, serve, run):
-    done = run("serve", "--port", str(serve().base_url.port))
+def test_a_port_that_is_taken_is_one_clear_line(server, run):
+    done = run("serve", "--port", str(server.base_url.port))
     assert done.returncode == 2 and done.stderr.endswith("Address already in use\n")

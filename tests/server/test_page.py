@@ -3,11 +3,12 @@
 import re
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from edge_clad import Station
+from edge_clad.imaging.files import read_image
 from tests.browsing import (
     DESKTOP,
     ENGINEER,
@@ -25,12 +26,14 @@ from tests.browsing import (
     press,
 )
 from tests.drawn import photos, png, unseen
-from tests.serving import Served, eventually
+from tests.serving import EAGER, eventually, shared_server
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 expect.set_options(timeout=60_000)
 
 MARKUP = '<img src=x onerror="oops()">&amp;/'
+# The page's waits of one to three seconds, between its questions, take a third of a second.
+HURRY = "const wait = setTimeout; window.setTimeout = (work, ms) => wait(work, ms >= 1000 && ms <= 3000 ? 330 : ms)"
 STRANGER = np.kron(np.random.default_rng(0).integers(0, 255, (8, 8, 3), np.uint8), np.ones((64, 64, 1), np.uint8))
 
 
@@ -40,6 +43,7 @@ def tab():
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"]).new_page()
         tab.set_default_timeout(60_000)
+        tab.add_init_script(HURRY)
         yield tab
 
 
@@ -54,13 +58,11 @@ def camera():
 @pytest.fixture(scope="module")
 def shared_line(learned_home, camera, tmp_path_factory):
     folder = tmp_path_factory.mktemp("line")
-    Station.open(shutil.copytree(learned_home, folder / "home"), device="pc").set(task="gear", false_rejects=0.002)
-    environment = {"HOME": str(folder / "home"), "DEVICE": "pc", "MQTT": ""}
-    environment |= {"TOKEN": ENGINEER, "OPERATOR_TOKEN": OPERATOR}
-    with Served(
-        folder, ["--source", camera.url], {f"EDGE_CLAD_{key}": environment[key] for key in environment}
-    ) as server:
+    (folder / "line.toml").write_text(f"learn_nice = 0\n[cameras.camera]\nsource = '{camera.url}'\ndelay_ms = 0\n")
+    tokens = {"EDGE_CLAD_TOKEN": ENGINEER, "EDGE_CLAD_OPERATOR_TOKEN": OPERATOR}
+    with shared_server(learned_home, folder, "--line", "line.toml", **tokens) as server:
         server.headers["Authorization"] = f"Bearer {ENGINEER}"
+        server.patch("/products", json={"task": "gear", "false_rejects": 0.002}).raise_for_status()
         yield server
 
 
@@ -77,10 +79,15 @@ def line(shared_line, camera):
 def pass_part(line, camera):
     """Puts a part under the camera, and triggers as a PLC would."""
 
+    def shows(scene):
+        if not (answer := line.get("/camera")).is_success:
+            return False
+        greys = (cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in (read_image(answer.content), scene))
+        return cv2.blur(cv2.absdiff(*greys), (9, 9)).max() < 15
+
     def pass_part(scene, **query):
         camera.show(scene)
-        sent = camera.sent
-        eventually(lambda: camera.sent > sent + 1)
+        eventually(lambda: shows(scene))
         return line.post("/trigger", params=query).json()
 
     return pass_part
@@ -251,6 +258,15 @@ def test_a_mask_is_painted_on_its_own_product_and_undo_names_it(line, pass_part,
     expect(page.locator("#message")).to_contain_text("Undone")
     assert not product(line, "gear")["has_mask"]
 
+    press(page, "Paint on the part")
+    page.locator("dialog canvas").click()
+    press(page, "Save mask")
+    expect(page.locator(".mask", has_text="Mask on the part").locator("canvas")).to_be_visible()
+    expect(page.locator("#change-list")).to_contain_text("Changed gear: mask on the part added")
+    kinds = [line.get("/products/ignore", params={"task": "gear", "on_part": each}) for each in (True, False)]
+    assert [each.status_code for each in kinds] == [200, 404]
+    assert not line.delete("/products/ignore?task=gear&on_part=true").json()["tasks"][0]["has_mask"]
+
 
 def test_a_threshold_stays_with_its_product_and_automatic_keeps_the_configured_rate(line, visit):
     page, before = visit(line), product(line, "gear")["threshold"]
@@ -336,7 +352,7 @@ def test_every_screen_fits_a_desktop_a_tablet_and_a_phone(line, pass_part, visit
 
 
 def test_the_guided_set_up_of_a_name_that_looks_like_markup_and_a_station_that_goes_away(tiny, serve, visit):
-    server = serve()
+    server = serve(*EAGER)
     page = visit(server, token=None)
     go_to(page, "Set-up")
     page.set_input_files("[data-field=photos] [type=file]", files(photos(1, 6)))

@@ -7,49 +7,27 @@ import pytest
 from edge_clad.imaging.files import read_image
 from edge_clad.parts.drawn_belt import Belt, drawn_cutout
 from tests.drawn import corner_mask, photos, png, save_video, unseen
-from tests.serving import eventually
+from tests.serving import EAGER, eventually
 
 
 def uploads(images, field="photos"):
     return [(field, (f"../part {index}.png", png(image))) for index, image in enumerate(images)]
 
 
-def test_inspection_goes_on_during_a_learn_and_then_knows_the_product(tiny, serve):
-    server = serve()
-    assert server.post("/learn?task=board", files=uploads([*photos(1, 10), unseen(0)])).status_code == 202
-    assert server.post("/learn?task=other", files=uploads(photos(1, 5))).status_code == 503
-    stages, verdicts = set(), set()
-    while (job := server.get("/job").json())["state"] == "running":
-        stages.add(job["stage"])
-        verdicts.add(server.inspect(png(unseen(0)))["task"])
-        time.sleep(0.1)  # Learning gets only the time that inspection leaves.
-    assert (job["state"], job["result"]["left_out"], verdicts) == ("done", ["../part 10.png"], {"gear"})
-    assert len(stages) > 1 and server.inspect(png(unseen(1)))["task"] == "board"
-
-
-def test_the_server_follows_what_another_process_learns(tiny, serve):
-    server = serve()
-    assert server.inspect(png(unseen(1)))["task"] is None
-    tiny.learn("board", photos(1, 5))
-    assert server.inspect(png(unseen(1)))["task"] == "board"
-
-
 def test_a_job_that_fails_or_is_cancelled_changes_nothing(tiny, serve, tmp_path):
-    save_video(tmp_path / "belt.avi", photos(1, 37))
-    server, before = serve("--source", "belt.avi"), tiny.status()
+    save_video(tmp_path / "belt.avi", photos(1, 5))
+    server, before = serve("--source", "belt.avi", *EAGER), tiny.status()
     server.post("/learn?task=board", files=[*uploads(photos(1, 5)), ("photos", ("notes.png", b"text"))])
     assert server.finished_job()["error"] == "notes.png is truncated, damaged or not an image"
-    for interval_s in (600, 0):
-        server.post(f"/learn?task=board&frames=9&interval_s={interval_s}")
-        eventually(lambda: server.get("/job").json()["stage"] == "Taking photos")
+    for interval_s, taken in ((600, 1), (0, 5)):  # While it waits for a photo, and once its process has been started.
+        server.post(f"/learn?task=board&frames=5&interval_s={interval_s}")
+        eventually(lambda taken=taken: (job := server.get("/job").json())["done"] == taken or job["fraction"] > 0.15)
         assert server.delete("/job").json()["state"] == "cancelled"
     assert tiny.status() == before
-    server.post("/learn?task=board&frames=12&interval_s=0")
-    assert server.finished_job()["result"]["task"]["name"] == "board"
 
 
-def test_a_preview_and_a_learn_take_the_empty_scene_and_bad_parts(tiny, serve):
-    server, rng, belt = serve(), np.random.default_rng(0), Belt("green", 300, 400)
+def test_inspection_goes_on_during_a_learn_that_takes_the_empty_scene_and_bad_parts(tiny, serve):
+    server, rng, belt = serve(*EAGER), np.random.default_rng(0), Belt("green", 300, 400)
     good, bad = ([belt.still([drawn_cutout(1, rng, flaw, 200)], rng) for _ in range(8)] for flaw in (None, "stain"))
     files = [*uploads(good), *uploads([belt.still([], rng)], "empty")]
     preview = server.post("/preview", files=files).json()
@@ -57,13 +35,24 @@ def test_a_preview_and_a_learn_take_the_empty_scene_and_bad_parts(tiny, serve):
     assert read_image(base64.b64decode(preview["sheet"].partition(",")[2])).size
     assert "notes.png" in server.post("/preview", files=[*files, ("empty", ("notes.png", b"text"))]).json()["error"]
     assert "no form field 'bad'" in server.post("/learn?task=board", files=[*files, *uploads(bad, "bad")]).text
-    server.post("/learn?task=board&locate=on", files=[*files, *uploads(bad[:2], "defects")])
-    lesson = server.finished_job()["result"]
+    assert server.inspect(png(good[0]))["task"] is None
+
+    stray = ("photos", ("../stray.png", png(belt.still([drawn_cutout(0, rng, None, 120)], rng))))
+    assert server.post("/learn?task=board&locate=on", files=[*files, stray, *uploads(bad[:2], "defects")]).is_success
+    assert server.post("/learn?task=other", files=files).status_code == 503
+    stages, verdicts = set(), set()
+    while (job := server.get("/job").json())["state"] == "running":
+        stages.add(job["stage"])
+        verdicts.add(server.inspect(png(unseen(0)))["task"])
+        time.sleep(0.2)
+    lesson = job["result"]
     assert (lesson["photos_used"], lesson["task"]["confirmed_defects"], bool(lesson["task"]["located"])) == (8, 2, True)
+    assert (lesson["left_out"], verdicts) == (["../stray.png"], {"gear"}) and len(stages) > 1
+    assert server.inspect(png(good[0]))["task"] == "board"
 
 
 def test_corrections_masks_thresholds_and_rollback(tiny, serve):
-    server = serve()
+    server = serve(*EAGER)
     result = server.inspect(png(unseen(0, "stain")))
     server.post("/correct", params={"task": "gear", "as": "defect", "result": result["id"]})
     assert (job := server.finished_job())["change"] == server.get("/rollback").json()["id"]

@@ -39,7 +39,7 @@ class DriftWatch:
         self._thread.start()
 
     def publish(self, result: Result) -> None:
-        for view in result.views or (result,):
+        for view in (result.views or (result,)) if result.counts else ():
             if view.inspection.verdict == "good" and self._queue.qsize() < _MAX_WAITING:
                 if is_due := time.monotonic() >= self._next_picture_at.get(view.camera, 0):
                     self._next_picture_at[view.camera] = float("inf")  # So each camera holds one picture at most.

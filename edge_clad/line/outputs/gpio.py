@@ -69,10 +69,12 @@ class Gpio:
             return
         if (key := self._edges.pop(request.at, None)) is None:
             self._send("part", key := next(self._keys), request.at)
+        if request.unseen_s:
+            self._send("unseen", request.at - request.unseen_s, request.at)
 
         def tell_verdict(_: object) -> None:
             judged = result.result()
-            self._send("verdict", key, judged.inspection.verdict == "good" if judged.counts else None)
+            self._send("verdict", key, None if judged.is_vacant else judged.inspection.verdict == "good")
 
         result.add_done_callback(tell_verdict)
 
@@ -86,12 +88,9 @@ class Gpio:
                     self._late, self._warn_until = self._late + 1, time.monotonic() + _WARN_FOR_S
 
     def _trigger(self, key: int, at: float) -> None:
-        self._edges[at], request = key, Request("trigger", at=at)
+        self._edges[at] = key
         with suppress(BusyError):  # The line is closing.
-            if (lag_ms := 1000 * (time.monotonic() - at)) > self._config.max_trigger_lag_ms:
-                self._line.refuse(f"the trigger was noticed after {lag_ms:.0f} ms, when the part had gone", request)
-            else:
-                self._line.trigger(request)
+            self._line.trigger(Request("trigger", at=at))
 
     def _send(self, *message: object) -> None:
         with self._lock, suppress(OSError):  # `_receive` notices that the process has gone.

@@ -60,7 +60,7 @@ class _Reader:
 class Camera:
     def __init__(self, name: str, connect: Callable[[], Device], delay_s: float = 0, margin_s: float = 0) -> None:
         """`delay_s` is how late frames are known to be. A trigger allows `margin_s` more, for what is not known."""
-        self.name, self._connect, self._delay_s, self._margin_s = name, connect, delay_s, margin_s
+        self.name, self._connect, self._delay_s, self.margin_s = name, connect, delay_s, margin_s
         self._fault: str | None = None
         self._live_at, self._has_been_live = time.monotonic(), False
         self._readers: set[_Reader] = set()
@@ -81,7 +81,7 @@ class Camera:
 
     def trigger(self) -> Callable[[], Frame]:
         """Ask for a frame whose exposure begins after this call. Calling the answer waits for it."""
-        return self._ask(time.monotonic() + self._delay_s + self._margin_s)
+        return self._ask(time.monotonic() + self._delay_s + self.margin_s)
 
     def snapshot(self) -> Pixels:
         """The next picture to arrive, for a person to look at. Raises `CameraError`."""
@@ -103,6 +103,24 @@ class Camera:
         finally:
             with self._changed:
                 self._readers.discard(reader)
+
+    def keep_newest(self, count: int) -> Callable[[float, float], Frame]:
+        """Keep so many frames from now on. The answer gives the one nearest to a moment, within so many seconds."""
+        with self._changed:
+            self._readers.add(reader := _Reader(deque(maxlen=count)))
+
+        def nearest(moment: float, within_s: float) -> Frame:
+            def offsets_s() -> list[tuple[float, Frame]]:
+                return [(each.exposed_at - moment, each) for each in reader.waiting if each.exposed_at is not None]
+
+            with self._changed:
+                wait_s = min(0, moment - time.monotonic()) + self._delay_s + _CHECK_S
+                self._changed.wait_for(lambda: self.problem or any(each >= 0 for each, _ in offsets_s()), wait_s)
+                offset_s, frame = min(offsets_s(), key=lambda each: abs(each[0]), default=(math.inf, None))
+            missing = self.problem or f"{self.name} has no picture of the moment at which this part passed"
+            return frame if frame and abs(offset_s) <= within_s else Frame(self.name, None, missing)
+
+        return nearest
 
     def close(self) -> None:
         self._closed.set()

@@ -100,6 +100,13 @@ def test_a_backlog_keeps_frames_in_order_skips_repeats_and_counts_what_it_drops(
         threading.Timer(0.1, device.feed, [7]).start()
 
 
+def test_the_kept_frame_that_is_nearest_to_a_moment_is_given_unless_it_is_too_far_from_it():
+    with closing(Camera("camera", Scene)) as source:
+        nearest, (frame, *_) = source.keep_newest(10_000), itertools.islice(source.frames(), 3)
+        assert nearest(frame.exposed_at, 0).image is frame.image
+        assert "no picture of the moment" in nearest(frame.exposed_at - 100, 1).error
+
+
 @pytest.mark.parametrize(("step", "words"), [(0, "is frozen"), (None, "only damaged frames")])
 def test_a_camera_with_no_new_picture_gives_none_and_is_unhealthy_until_it_recovers(monkeypatch, step, words):
     monkeypatch.setattr(camera, "_STALL_S", 0.3)

@@ -153,9 +153,9 @@ def test_a_verdict_from_a_watched_folder_is_printed_at_once(toy, tmp_path):
     (path := tmp_path / "inbox").mkdir()
     command = [sys.executable, "-m", "edge_clad", "inspect", "--source", path, "--frames", "1", "--maps", tmp_path]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        for number in range(120):
+        for number in range(600):
             if process.poll() is None:
                 save(path / f"{number}.png", unseen(0))
-                time.sleep(0.5)
+                time.sleep(0.1)
         process.kill()
         assert ".png: GOOD  gear" in process.stdout.read()

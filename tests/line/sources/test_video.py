@@ -5,7 +5,9 @@ from contextlib import closing
 import cv2
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
+from edge_clad.cli.app import app
 from edge_clad.devices.profiles import Profile
 from edge_clad.errors import CameraError
 from edge_clad.line.sources.opening import open_source
@@ -62,7 +64,9 @@ def test_a_video_of_a_still_scene_is_no_frozen_camera(tmp_path):
         assert [frame.error for frame in itertools.islice(source.frames(), 5)] == [None] * 5
 
 
-def test_learn_with_no_photos_takes_the_profiles_camera_and_says_so(tiny, run, device, tmp_path):
+def test_learn_with_no_photos_takes_the_profiles_camera_and_says_so(tiny, device, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     save_video(tmp_path / "belt.avi", photos(1, 12))
-    done = run("learn", "--task", "new_product", "--frames", "6", "--device", device(camera="belt.avi"))
+    options = ["--task", "new_product", "--frames", "6", "--device", str(device(camera="belt.avi"))]
+    done = CliRunner().invoke(app, ["learn", *options], catch_exceptions=False)
     assert done.stdout.startswith("Learning new_product from belt.avi\nLearned new_product from 6 photos")

@@ -20,7 +20,9 @@ function choose(name) {
     element("button.danger", { onclick: act(() => remove(name)) }, "Remove"),
   ];
   const heading = element("div.heading", {}, element("h2.name", {}, name), element("div.row.engineer", {}, ...buttons));
-  chosen = { name, figures, cards: [thresholdCard(name), maskCard(name)] };
+  const { located } = known.products.tasks.find((product) => product.name === name);
+  const masks = (located ? [true, false] : [false]).map((onPart) => maskCard(name, onPart));
+  chosen = { name, figures, cards: [thresholdCard(name), ...masks] };
   fill($("product"), element("section.card", {}, heading, figures), ...chosen.cards.map((each) => each.card));
 }
 

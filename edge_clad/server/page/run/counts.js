@@ -76,7 +76,8 @@ async function showDrift() {
 let tiles = new Map();
 
 async function showRejects() {
-  const { results: rejects } = await get("history", { verdict: "reject", limit: REJECTS });
+  const { results } = await get("history", { verdict: "reject", limit: 2 * REJECTS });
+  const rejects = results.filter(isOfLine).slice(0, REJECTS);
   // Tiles hold still under a mouse. A touch screen would report its last touch as a hover for ever.
   if (matchMedia("(hover: hover)").matches && $("reject-tiles").matches(":hover")) return;
   const keys = rejects.map((result) => `${result.id} ${markOf(result)}`);

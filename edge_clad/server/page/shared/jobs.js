@@ -4,7 +4,7 @@ import { $, pause, setText } from "./dom.js";
 import { act, say } from "./messages.js";
 import { announce, known } from "./state.js";
 import { call, get } from "./station.js";
-import { sentence } from "./words.js";
+import { sentence, stageName } from "./words.js";
 
 const EVERY_MS = 400;
 const UNKNOWN =
@@ -25,12 +25,18 @@ async function follow({ id }, onProgress) {
     const job = await get("job").catch(() => undefined);
     if (job === undefined) onProgress("Waiting for the station to answer", null);
     else if (job?.id !== id) throw new Error(UNKNOWN);
-    else if (job.state === "running") onProgress(job.stage, job.fraction);
+    else if (job.state === "running") onProgress(stageOf(job), job.fraction);
     else if (job.state === "done") return job.result;
     else
       throw new Error(job.state === "cancelled" ? "This was cancelled, and nothing has changed." : sentence(job.error));
     await pause(EVERY_MS);
   }
+}
+
+// Whoever feeds parts to the camera needs to know how many more are wanted.
+function stageOf({ stage, done, total }) {
+  const isFed = ["Collecting parts", "Taking photos"].includes(stage);
+  return stageName(stage) + (isFed ? `: ${done} of ${total}` : "");
 }
 
 addEventListener("line", () => {

@@ -12,6 +12,21 @@ const REASONS = {
   empty: "No part",
   cut_off: "Part cut off",
   blurred: "Blurred picture",
+  skipped: "No time to inspect",
+};
+// A job's stages are named for those who know the method. Any that is not listed here is simply "Learning".
+const STAGES = {
+  Starting: "Starting",
+  "Waiting for parts": "Waiting for parts to pass",
+  "Collecting parts": "Taking a photo of each part",
+  "Taking photos": "Taking photos",
+  "Preparing the backbone": "Getting ready",
+  "Finding the part": "Finding the part",
+  "Reading photos": "Reading the photos",
+  "Looking at the photos": "Looking at the photos",
+  Features: "Looking at the photos",
+  Calibrating: "Setting the threshold",
+  "Testing on drawn defects": "Testing on drawn defects",
 };
 const VERDICTS = {
   good: "Good",
@@ -25,6 +40,7 @@ const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 export const sentence = (text) => capitalised(text) + (/[.!?]$/.test(text) ? "" : ".");
 export const reasonName = (reason) => REASONS[reason] ?? VERDICTS[reason] ?? capitalised(reason.replaceAll("_", " "));
+export const stageName = (stage) => STAGES[stage] ?? "Learning";
 export const reasonOf = (result) => reasonName(result.reason ?? result.verdict);
 export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 export const size = (bytes) => (bytes >= 1e6 ? `${(bytes / 1e6).toFixed(1)} MB` : `${Math.round(bytes / 1e3)} kB`);
