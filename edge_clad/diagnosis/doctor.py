@@ -17,6 +17,7 @@ from edge_clad.errors import EdgeCladError
 from edge_clad.line.config import CameraConfig, load_line_config
 from edge_clad.sizes import format_size
 from edge_clad.storage.database import FILE_NAME, reading
+from edge_clad.storage.limit import allowed
 from edge_clad.work import default_threads
 
 # Each is used a little, since an illegal instruction may lie beyond the import.
@@ -78,7 +79,8 @@ def _disk(home: Path, profile: Profile) -> Finding:
     logged_bytes = sum(path.stat().st_size for path in home.glob("log/*"))
     history_bytes = sum(path.stat().st_size for path in home.glob("history.db*"))
     needed = max(_LEAST_FREE_BYTES, 2 * file_bytes)
-    needed += max(0, profile.log_budget - logged_bytes) + max(0, profile.history_budget - history_bytes)
+    needed += max(0, allowed(home, "log", profile.log_budget) - logged_bytes)
+    needed += max(0, allowed(home, "history", profile.history_budget) - history_bytes)
     detail = f"{format_size(free := shutil.disk_usage(folder).free)} free, of which {format_size(needed)} may be needed"
     return (
         Finding("disk", "ok", detail)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from edge_clad.errors import EdgeCladError
 from edge_clad.line.tracking import untrackable
 from edge_clad.results import Status
+from edge_clad.storage.database import FILE_NAME
 
 if TYPE_CHECKING:
     from edge_clad.line.line import Line
@@ -52,8 +53,12 @@ class Supervisor:
 
     def watch(self) -> None:
         """Check the station until the line is closed, since another process may change it at any time."""
+        checked = None
         while not self._line.closed.wait(_CHECK_EVERY_S):
-            before = self.status
+            # Reading the status holds Python's lock for milliseconds, which a verdict would wait for.
+            if (version := self._file_version()) == checked and self.status:
+                continue
+            before, checked = self.status, version
             self.check()
             if self.status != before:
                 self.drop_forgotten()
@@ -69,6 +74,12 @@ class Supervisor:
             except Exception as error:
                 self._station_fault = str(error) if isinstance(error, EdgeCladError) else f"the models fail: {error!r}"
                 self.status = None
+
+    def _file_version(self) -> tuple[int, ...]:
+        with suppress(OSError):
+            file = (self._line.station.home / FILE_NAME).stat()
+            return file.st_ino, file.st_mtime_ns, file.st_size
+        return ()
 
     def drop_forgotten(self) -> None:
         """A product's pictures must not outlive it, whichever process removed it."""

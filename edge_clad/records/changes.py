@@ -86,6 +86,7 @@ def _record(file: HistoryFile, action: Action, task: str | None, old: _Values, n
 def _values(stored: Reader, home: Path) -> _Values:
     status, manifest = read_status(stored, home, ""), stored.manifest()
     values: _Values = {(None, "preset"): status.preset, (None, "budget_bytes"): status.replay.budget_bytes}
+    values[None, "limit_bytes"] = manifest.limit_bytes
     for task in status.tasks:
         values |= {(task.name, name): getattr(task, name) for name in _OF_A_PRODUCT}
         product = manifest.product(task.name)

@@ -16,6 +16,7 @@ from edge_clad.records.times import iso_time, now_ms
 from edge_clad.records.usage import Usage, read_usage
 from edge_clad.records.wording import Difference
 from edge_clad.storage.history import HistoryFile, reading
+from edge_clad.storage.limit import allowed
 
 MAX_ID = 2**63 - 1
 _ROWS_AT_ONCE = 1000
@@ -140,7 +141,7 @@ class History:
 
     def usage(self) -> Usage:
         with reading(self.home) as connection:
-            return read_usage(connection, self.budget_bytes, now_ms())
+            return read_usage(connection, allowed(self.home, "history", self.budget_bytes), now_ms())
 
     def _ask(self, question: str, *values: Any) -> list[Any]:
         with reading(self.home) as connection:

@@ -3,10 +3,12 @@
 import json
 from collections.abc import Collection
 from dataclasses import replace
+from typing import TypeGuard
 
 import cv2
+import numpy as np
 
-from edge_clad.imaging.files import Pixels, encode_image
+from edge_clad.imaging.files import Pixels, encode_image, read_image
 from edge_clad.imaging.views import resize
 from edge_clad.results import Inspection
 from edge_clad.storage import database
@@ -15,11 +17,24 @@ from edge_clad.storage.history import HistoryFile
 SCREEN_PX = 1280
 _JPEG_QUALITY = 85
 _ERASED_AT_ONCE = 20
+_REDUCED = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2.IMREAD_REDUCED_COLOR_2}
 
 
 def for_screen(image: Pixels, side_px: int = SCREEN_PX) -> Pixels:
     zoom = side_px / max(image.shape)
     return image if zoom >= 1 else resize(image, *(max(8, round(side * zoom)) for side in image.shape[:2]))
+
+
+def is_jpeg(image: Pixels | bytes | None) -> TypeGuard[bytes]:
+    return isinstance(image, bytes) and image.startswith(b"\xff\xd8")
+
+
+def read_for_screen(inspection: Inspection, image: Pixels | bytes, side_px: int = SCREEN_PX) -> Pixels:
+    """The image that was inspected. A large JPEG is decoded at a smaller size, which takes a fraction of the time."""
+    flag = next((flag for by, flag in _REDUCED.items() if max(inspection.height, inspection.width) >= by * side_px), 0)
+    if flag and is_jpeg(image) and (reduced := cv2.imdecode(np.frombuffer(image, np.uint8), flag)) is not None:
+        return cv2.cvtColor(for_screen(reduced, side_px), cv2.COLOR_BGR2RGB)
+    return for_screen(read_image(image), side_px)
 
 
 def screen_pictures(inspection: Inspection | None, image: Pixels) -> tuple[bytes, bytes | None]:

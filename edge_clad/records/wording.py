@@ -60,6 +60,9 @@ def _phrase(name: str, old: Any, new: Any) -> str | None:
             return f"false-reject rate from {'none' if old is None else f'{100 * old:g}%'} to {100 * new:g}%"
         case "budget_bytes" if old is not None:
             return f"replay budget from {format_size(old)} to {format_size(new)}"
+        case "limit_bytes":
+            before, after = ("none" if each is None else format_size(each) for each in (old, new))
+            return f"limit on storage from {before} to {after}"
         case "mask" | "part_mask":
             return f"{_MASKS[name]} {'removed' if new is None else 'added' if old is None else 'changed'}"
     return None

@@ -14,7 +14,7 @@ from edge_clad.line.line import Line
 from edge_clad.line.outputs.history import Recorder
 from edge_clad.line.result import MAX_LABEL_LENGTH, MAX_RECENT, Origin, Passage, Request
 from edge_clad.line.sources.frames import Frame
-from edge_clad.records.pictures import SCREEN_PX, for_screen
+from edge_clad.records.pictures import SCREEN_PX, for_screen, read_for_screen
 from edge_clad.results import InspectedPart, Verdict
 from edge_clad.server.answers import Answers
 
@@ -124,7 +124,7 @@ def inspecting_routes(line: Line, recorder: Recorder) -> APIRouter:
         """As a JPEG, from memory or from the history."""
         line.supervisor.drop_forgotten()
         if (result := line.recent.find(id)) and result.image is not None:
-            shown = for_screen(read_image(result.image), px)
+            shown = read_for_screen(result.inspection, result.image, px)
             if picture == "overlay" and result.inspection.coarse_map is not None:
                 shown = replace(result.inspection, height=shown.shape[0], width=shown.shape[1]).overlay(shown)
             return _jpeg(shown)

@@ -11,7 +11,7 @@ from edge_clad.imaging.files import encode_image
 from edge_clad.line.jobs import Jobs
 from edge_clad.line.line import Line
 from edge_clad.records.pictures import for_screen
-from edge_clad.results import Status
+from edge_clad.results import Status, Storage
 from edge_clad.server.inspecting import IMAGE_BODY
 from edge_clad.settings import Frozen
 from edge_clad.storage.database import reading
@@ -25,6 +25,7 @@ class Change(Frozen):
     model_config = ConfigDict(defer_build=False)  # Built at the first request, it would warn in the log.
 
     budget: int | str | None = None
+    limit: int | str | None = None
     task: str | None = None
     threshold: float | Literal["auto"] | None = None
     false_rejects: float | None = None
@@ -54,7 +55,7 @@ def product_routes(line: Line, jobs: Jobs) -> APIRouter:
 
     @router.patch("/products", dependencies=idle)
     def change(change: Change) -> Status:
-        """Change the replay budget, or a product's threshold."""
+        """Change the replay budget, the limit on all that is stored, or a product's threshold."""
         station.set(**dict(change))
         return station.status()
 
@@ -64,6 +65,11 @@ def product_routes(line: Line, jobs: Jobs) -> APIRouter:
         station.forget(task)
         line.supervisor.drop_forgotten()
         return station.status()
+
+    @router.get("/storage")
+    def storage() -> Storage:
+        """What takes the room in the station's folder, and the limit on all of it."""
+        return station.storage()
 
     @router.get("/products/scores")
     def scores(task: str) -> Scores:

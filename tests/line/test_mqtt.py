@@ -171,6 +171,16 @@ def test_a_full_outbox_drops_the_oldest_good_results_first_and_counts_them(tmp_p
     assert ("".join(box.take().payload for _ in range(len(box))), box.lost) == ("ACFg", 3)
 
 
+def test_an_outbox_is_saved_within_the_limit_on_storage_and_keeps_its_rejects(toy, caplog):
+    toy.set(limit="3MB")
+    box = outbox.Outbox(path := toy.home / "unsent")
+    for letter in "AbcDe":
+        box.put(letter.islower(), "results", letter * 75_000)
+    box.save([])
+    again = outbox.Outbox(path)
+    assert "".join(again.take().payload[0] for _ in range(len(again))) == "ADe" and "2 results never" in caplog.text
+
+
 def test_a_refused_subscription_is_a_problem():
     """Mosquitto's ACL file grants every subscription and then delivers nothing, so this broker is a few bytes."""
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -81,6 +82,14 @@ def test_counts_and_yield(history):
     counts = history.counts(Search())
     assert (counts.total, counts.rejected, counts.good_share) == (6, 3, 0.5)
     assert counts.reasons == {"surface": 1, "stranger": 1, "error": 1}
+
+
+def test_an_upload_beside_the_line_is_found_but_not_counted(tmp_path):
+    history = history_of(tmp_path, [result(1), replace(result(2, "defect"), is_aside=True)])
+    assert ids(history.results(Search())) == [2, 1]
+    assert history.counts(Search()).good_share == history.by_task(Search())["gear"].good_share == 1
+    source, values = Search(since="8h").counted_source()
+    assert "INDEX aside" in str(history._ask(f"EXPLAIN QUERY PLAN SELECT count(*) {source}", *values))
 
 
 def test_every_search_walks_one_index_in_order(history, monkeypatch):

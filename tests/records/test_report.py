@@ -99,12 +99,12 @@ def test_located_parts_keep_their_overlay_in_place_and_share_one_place_in_the_ma
     assert places.most == 3
 
 
-def test_the_commands(shift, toy, run, tmp_path):
-    found = run("history", "--lot", LOT, "--verdict", "defect", "--limit", "2", "--json", "--pictures", "out")
+def test_the_commands(shift, toy, run_here, tmp_path):
+    found = run_here("history", "--lot", LOT, "--verdict", "defect", "--limit", "2", "--json", "--pictures", "out")
     assert [json.loads(line)["serial"] for line in found.stdout.splitlines()] == ["S20", "S19"]
     assert (tmp_path / "out/19-overlay.jpg").read_bytes() == shift.picture(19, "overlay")
-    assert len(run("history", "--csv").stdout.splitlines()) == 111
-    refused = run("history", "--csv", "--since", "yesterday")
+    assert len(run_here("history", "--csv").stdout.splitlines()) == 111
+    refused = run_here("history", "--csv", "--since", "yesterday")
     assert (refused.returncode, refused.stdout) == (2, "") and "'yesterday' is not a time" in refused.stderr
-    assert run("report", "--lot", "other", "--out", "lot.html").returncode == 0
+    assert run_here("report", "--lot", "other", "--out", "lot.html").returncode == 0
     assert "Inspected 10 Good 0" in sections((tmp_path / "lot.html").read_bytes())[""]

@@ -17,8 +17,8 @@ def server(tmp_path_factory):
         yield server
 
 
-def test_another_address_needs_a_token_before_anything_listens(run):
-    done = run("serve", "--host", "0.0.0.0")
+def test_another_address_needs_a_token_before_anything_listens(run_here):
+    done = run_here("serve", "--host", "0.0.0.0")
     assert done.returncode == 2 and "EDGE_CLAD_TOKEN" in done.stderr
 
 

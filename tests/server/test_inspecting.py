@@ -23,9 +23,9 @@ def server(learned_home, tmp_path_factory):
         yield server
 
 
-def test_inspect_answers_the_commands_object(station, server, run, tmp_path):
+def test_inspect_answers_the_commands_object(station, server, run_here, tmp_path):
     photo = save(tmp_path / "part.png", unseen(0, "stain")[:480])
-    printed = json.loads(run("inspect", "part.png", "--json").stdout)
+    printed = json.loads(run_here("inspect", "part.png", "--json").stdout)
     answer = server.inspect(photo.read_bytes(), map=True, overlay=True)
     assert answer.keys() >= printed.keys()
     assert all(answer[key] == printed[key] for key in ("task", "verdict", "score", "threshold", "regions"))

@@ -68,4 +68,7 @@ def test_corrections_masks_thresholds_and_rollback(tiny, serve):
     server.patch("/products", json={"task": "gear", "threshold": 0.5})
     assert server.patch("/products", json={"task": "gear", "threshold": "auto"}).json()["tasks"] == undone["tasks"]
     assert server.patch("/products", json={"budget": 1}).status_code == 400
+    assert server.patch("/products", json={"limit": "90MB"}).is_success
+    assert server.get("/storage").json()["limit_bytes"] == 90e6 > server.get("/history/usage").json()["budget_bytes"]
+    assert server.get("/history/changes").json()[0]["summary"].endswith("limit on storage from none to 90.0 MB.")
     assert "Warning" not in server.errors()

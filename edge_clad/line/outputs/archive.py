@@ -11,9 +11,10 @@ from edge_clad.imaging.files import Pixels, encode_image, read_image
 from edge_clad.line.outputs.losses import Losses
 from edge_clad.line.result import Result
 from edge_clad.records.intake import pass_over
-from edge_clad.records.pictures import keep_picture, known_products, screen_pictures
+from edge_clad.records.pictures import is_jpeg, keep_picture, known_products, read_for_screen, screen_pictures
 from edge_clad.station import Station
 from edge_clad.storage.history import HistoryFile
+from edge_clad.storage.limit import allowed
 from edge_clad.storage.log import Record, ResultLog, keep_pictures_of, products_in
 
 MAX_WAITING = 5000
@@ -62,7 +63,8 @@ class Archive:
             if view.image is not None:
                 pixels = read_image(view.image)
                 original = view.image if isinstance(view.image, bytes) else encode_image(pixels, ".png")
-                fits = len(original) <= _LARGEST_ORIGINAL * self._station.device.history_budget
+                budget_bytes = allowed(self._station.home, "history", self._station.device.history_budget)
+                fits = len(original) <= _LARGEST_ORIGINAL * budget_bytes
                 self._keep(view, pixels, original if fits else None)
 
     def record(self, result: Result) -> Record:
@@ -75,11 +77,14 @@ class Archive:
         return is_due
 
     def _write(self, result: Result) -> None:
-        pixels = jpeg = None
+        image, inspection, jpeg = result.image, result.inspection, None
         with self._losses.counting():  # JPEG has no room for a side of over 65,500 pixels.
-            pixels = None if result.image is None else read_image(result.image)
-            if pixels is not None and result.inspection.verdict != "good":
-                jpeg = encode_image(pixels, ".jpg", cv2.IMWRITE_JPEG_QUALITY, _LOG_JPEG_QUALITY)
+            # A JPEG is logged as it came, unless it is larger than its picture can explain.
+            if is_jpeg(image) and len(image) <= inspection.height * inspection.width:
+                jpeg = None if inspection.verdict == "good" else image
+            elif image is not None and inspection.verdict != "good":
+                image = read_image(image)
+                jpeg = encode_image(image, ".jpg", cv2.IMWRITE_JPEG_QUALITY, _LOG_JPEG_QUALITY)
         with self._losses.counting():
             self._write_log(self.record(result), jpeg)
         with self._losses.counting(0):
@@ -89,7 +94,7 @@ class Archive:
         for view in (result, *result.views):
             if view.image is not None:
                 with self._losses.counting():
-                    self._keep(view, pixels if pixels is not None and view.image is result.image else view.image)
+                    self._keep(view, image if image is not None and view.image is result.image else view.image)
 
     def _write_log(self, record: Record, jpeg: bytes | None) -> None:
         self.log.append(record, jpeg)
@@ -98,5 +103,5 @@ class Archive:
             keep_pictures_of(self._station.home, known)
 
     def _keep(self, view: Result, image: Pixels | bytes, original: bytes | None = None) -> None:
-        pictures = screen_pictures(view.inspection, read_image(image))
+        pictures = screen_pictures(view.inspection, read_for_screen(view.inspection, image))
         keep_picture(self._file, view.id, products_in(view.inspection.as_dict()), *pictures, original)

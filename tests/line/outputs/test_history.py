@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from edge_clad import Station
-from edge_clad.imaging.files import read_image
+from edge_clad.imaging.files import encode_image, read_image
 from edge_clad.line.outputs.history import Recorder
 from edge_clad.records.history import History
 from edge_clad.records.rows import Search
@@ -52,6 +52,14 @@ def test_rejects_and_a_sample_of_good_parts_keep_their_pictures(toy, device):
     assert overlay[16, 48, 0] > overlay[16, 48, 2] + 50 and abs(overlay[50, 10] - 100).max() < 3
     assert [(each["id"], bool(each["picture"])) for each in logged(toy.home)] == [(1, 0), (2, 0), (3, 1), (6, 1)]
     assert (recorder.health().lost, Recorder(station).newest_id) == (0, 6)
+
+
+def test_a_large_jpeg_is_logged_as_it_came_and_shown_in_its_own_colours(recorder, toy):
+    jpeg, given = encode_image(np.full((300, 2600, 3), (200, 100, 20), np.uint8), ".jpg"), result(1, "defect")
+    recorder.publish(replace(given, image=jpeg, inspection=replace(given.inspection, height=300, width=2600)))
+    shown = read_image(eventually(lambda: recorder.history.picture(1, "image")))
+    assert shown.shape == (148, 1280, 3) and shown[70, 600].tolist() == pytest.approx((200, 100, 20), abs=3)
+    assert (toy.home / "log" / logged(toy.home)[0]["picture"]).read_bytes() == jpeg
 
 
 def test_a_card_that_does_not_answer_holds_no_verdict_up_and_loses_nothing(recorder, toy):

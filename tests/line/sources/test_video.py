@@ -5,9 +5,7 @@ from contextlib import closing
 import cv2
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
-from edge_clad.cli.app import app
 from edge_clad.devices.profiles import Profile
 from edge_clad.errors import CameraError
 from edge_clad.line.sources.opening import open_source
@@ -23,9 +21,9 @@ def record(path, codec, count=100):
     return path
 
 
-def test_each_frame_of_a_video_gets_a_verdict_and_an_overlay(station, run, tmp_path):
+def test_each_frame_of_a_video_gets_a_verdict_and_an_overlay(station, run_here, tmp_path):
     save_video(tmp_path / "clip.avi", [unseen(1), unseen(1, "stain"), 0 * unseen(1)])
-    done = run("inspect", "--source", "clip.avi", "--json", "--out", ".")
+    done = run_here("inspect", "--source", "clip.avi", "--json", "--out", ".")
     lines = [json.loads(line) for line in done.stdout.splitlines()]
     assert [(line["image"], line["task"]) for line in lines] == [
         ("clip.avi#1", "board"),
@@ -64,9 +62,7 @@ def test_a_video_of_a_still_scene_is_no_frozen_camera(tmp_path):
         assert [frame.error for frame in itertools.islice(source.frames(), 5)] == [None] * 5
 
 
-def test_learn_with_no_photos_takes_the_profiles_camera_and_says_so(tiny, device, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_learn_with_no_photos_takes_the_profiles_camera_and_says_so(tiny, run_here, device, tmp_path):
     save_video(tmp_path / "belt.avi", photos(1, 12))
-    options = ["--task", "new_product", "--frames", "6", "--device", str(device(camera="belt.avi"))]
-    done = CliRunner().invoke(app, ["learn", *options], catch_exceptions=False)
+    done = run_here("learn", "--task", "new_product", "--frames", "6", "--device", device(camera="belt.avi"))
     assert done.stdout.startswith("Learning new_product from belt.avi\nLearned new_product from 6 photos")

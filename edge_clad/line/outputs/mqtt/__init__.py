@@ -20,6 +20,7 @@ from edge_clad.line.outputs import OutputHealth
 from edge_clad.line.outputs.mqtt.broker import parse_broker
 from edge_clad.line.outputs.mqtt.outbox import Message, Outbox
 from edge_clad.line.result import MAX_LABEL_LENGTH, Request, Result, timestamp
+from edge_clad.storage.limit import OUTBOX_NAME
 
 _PROBE_S = 10
 _HEARTBEAT_S = 2.0
@@ -46,7 +47,7 @@ class Mqtt:
         self._stop_by = math.inf
 
     def start(self, line: Line) -> None:
-        self._line, self._outbox = line, Outbox(line.station.home / "mqtt-unsent.json")
+        self._line, self._outbox = line, Outbox(line.station.home / OUTBOX_NAME)
         self._client = client = self._new_client(self.topic)
         client.will_set(f"{self.topic}/state", "offline", qos=1, retain=True)
         client.on_message, client.on_publish = self._triggered, lambda _, __, id, *___: self._confirmed.put(id)

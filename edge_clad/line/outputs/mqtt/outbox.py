@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from edge_clad.errors import StorageError
 from edge_clad.storage.files import replacing
+from edge_clad.storage.limit import allowed
 
 _MAX_BYTES = 16 * 2**20
 _log = logging.getLogger(__name__)
@@ -68,7 +69,7 @@ class Outbox:
 
     def save(self, unconfirmed: Iterable[Message]) -> None:
         """Store those that wait, with those that were taken and that the broker has not confirmed."""
-        if not (messages := sorted([*unconfirmed, *self._good, *self._rejects])):
+        if not (messages := self._fitting([*unconfirmed, *self._good, *self._rejects])):
             return self.note_all_delivered()
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -76,3 +77,13 @@ class Outbox:
                 file.write(TypeAdapter(list[Message]).dump_json(messages))
         except (OSError, StorageError) as error:
             _log.error("%d results never reached the broker: %s", len(messages), error)
+
+    def _fitting(self, messages: list[Message]) -> list[Message]:
+        """In order, those that the station's limit has room for. They are chosen as in `put`."""
+        room_bytes, encode = allowed(self._path.parent, "outbox", 2 * _MAX_BYTES), TypeAdapter(Message).dump_json
+        ranked = sorted(messages, key=lambda each: (each.is_good, -each.number))
+        file_bytes = itertools.accumulate(len(encode(each)) + 1 for each in ranked)
+        kept = [each for each, size_bytes in zip(ranked, file_bytes, strict=True) if size_bytes < room_bytes]
+        if lost := len(messages) - len(kept):
+            _log.error("%d results never reached the broker: the limit on storage leaves no room for them", lost)
+        return sorted(kept)
