@@ -1,6 +1,6 @@
 """What a station answers: an inspection, its status, and the outcome of a `learn`."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
@@ -82,7 +82,9 @@ class Inspection:
         """What `inspect --json` prints."""
         keys = ("image", "task", "recognised", "verdict", "score", "threshold", "latency_ms", "error")
         plain = {key: getattr(self, key) for key in (*keys, "reason", "model", "serial", "lot")}
-        return plain | {key: [asdict(each) for each in getattr(self, key)] for key in ("regions", "parts")}
+        # Not by `asdict`, which would copy every corner of every outline.
+        parts = [vars(part) | {"regions": tuple(vars(each).copy() for each in part.regions)} for part in self.parts]
+        return plain | {"regions": [vars(each).copy() for each in self.regions], "parts": parts}
 
 
 @dataclass(frozen=True)
