@@ -34,6 +34,7 @@ from edge_clad.line.outputs.history import Recorder
 from edge_clad.line.result import Request
 from edge_clad.line.running import running
 from edge_clad.line.sources.camera import Arrival, Camera
+from edge_clad.records.rows import Search
 from tests.serving import eventually, free_port
 
 _DELAY_S, _PULSE_S = 0.25, 0.002
@@ -141,6 +142,7 @@ def soak(rig: Rig, count: int) -> dict[str, Any]:
     rng, scene, broker, process = np.random.default_rng(0), _Scene(), _Broker(rig.folder), psutil.Process()
     station, received = _Glancing.open(rig.station.home), rig.folder / "received.jsonl"
     config = rig.config("scene", _DELAY_S, _PULSE_S, mqtt=f"mqtt://127.0.0.1:{broker.port}/soak")
+    rows_before = station.history.counts(Search()).total
     may_pass, asked_at, samples = np.zeros(count, bool), np.zeros(count), {}
     plc, started = _Plc(config.modbus.port if config.modbus else 0, count), time.monotonic()
     with (
@@ -188,7 +190,8 @@ def soak(rig: Rig, count: int) -> dict[str, Any]:
         # A result that is dropped between its reading and its acknowledgement counts as both.
         "plc": {"read": int(np.count_nonzero(plc.verdicts)), "told_lost": plc.told_lost},
         "mqtt": {"received": len(sent), "told_lost": lost["Mqtt"]},
-        "history_lost": recorder.health().lost,
+        "history_rows": recorder.history.counts(Search()).total - rows_before,
+        "pictures_or_log_lines_lost": recorder.health().lost,
         "late_verdicts": lost["Gpio"],
         **{
             name: {parts: row[column] for parts, *row in samples.values()}
