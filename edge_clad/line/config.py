@@ -157,6 +157,8 @@ def load_line_config(path: Path | None) -> LineConfig:
 def _read(path: Path) -> LineConfig:
     keys = read_config(path)
     try:
+        if not keys:  # The line would else start without its cameras and its ejector, and look well.
+            raise EdgeCladError("the file sets nothing: docs/line.md describes its keys")
         cameras = keys.get("cameras", {})
         if not isinstance(cameras, dict):
             raise EdgeCladError("write each camera as a table, such as [cameras.top]")

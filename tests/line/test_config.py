@@ -24,6 +24,7 @@ def test_every_key_is_documented_and_the_examples_load(tmp_path):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
+        ("# track = true", "sets nothing"),
         ("[gpoi]", "the nearest is 'gpio'"),
         ("[gpio]\nreject_pin = 4", "needs delay_ms"),
         ("[gpio]\ntrigger_pin = 4\nheartbeat_pin = 4", "no pin may serve twice"),
