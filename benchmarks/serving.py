@@ -81,7 +81,8 @@ def timed(station: Station, url: str, path: Path, scale: float) -> dict[str, Any
         connection.request("POST", f"/inspect?task={_TASK}", path.read_bytes())
         return json.loads(connection.getresponse().read())
 
-    command = [sys.executable, "-m", "edge_clad", "inspect", "--home", station.home, "--task", _TASK, "--json", path]
+    options = ["--home", str(station.home), "--task", _TASK, "--json"]
+    command = [sys.executable, "-m", "edge_clad", "inspect", *options, str(path)]
     # The standard library's client adds the least of its own.
     with closing(HTTPConnection(url.removeprefix("http://"))) as connection:
         own, answer = station.inspect(path, _TASK), post()

@@ -234,7 +234,8 @@ class Tracker(Generic[Payload]):
         velocity, size, middle_s = self._motion.velocity, self._motion.size, None
         if math.hypot(*velocity) > _STILL_SPEED * size.max():
             middle_s = self._time_s + float((size / 2 - track.centre) @ velocity / (velocity @ velocity))
-        passed = replace(track.best, number=self._count, velocity=tuple(velocity.tolist()), middle_s=middle_s)
+        along_x, along_y = velocity.tolist()
+        passed = replace(track.best, number=self._count, velocity=(along_x, along_y), middle_s=middle_s)
         track.handed, track.best, self._count = True, None, self._count + 1
         return passed
 
