@@ -7,6 +7,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from benchmarks import line_tables
 from benchmarks.markdown import Rows, filled, megabytes
 from benchmarks.measure import RESULTS, ROOT, load
 from benchmarks.papers.figures import draw_figures
@@ -283,7 +284,7 @@ def refusals() -> Rows:
 
 TABLES = {each.__name__: each for each in (accuracy, products, verdicts, forgetting, latency, command, learning)}
 TABLES |= {each.__name__: each for each in (few, held_out, others, bad_parts, rates, evidence, alterations)}
-TABLES |= {each.__name__: each for each in (belts, finding)}
+TABLES |= {each.__name__: each for each in (belts, finding, line_tables.serving)}
 PAPERS = Results(RESULTS / "papers")
 SCALING: dict[str, Callable[[], Rows]] = {
     "images": partial(corners, "images", "1 image", "2,000 images"),
@@ -295,6 +296,8 @@ LONGER = [Results(folder) for folder in sorted(RESULTS.glob("papers-*"))]
 PAGES = {
     ROOT / "README.md": {"headline": headline},
     DOCS / "benchmarks.md": TABLES,
+    DOCS / "conveyor.md": {"conveyor": line_tables.conveyor, "soak": line_tables.soak},
+    DOCS / "records.md": {"history": line_tables.history},
     DOCS / "scaling.md": SCALING,
     DOCS / "papers.md": tables(PAPERS) | {"lengths": partial(lengths, [PAPERS, *LONGER])},
 }
