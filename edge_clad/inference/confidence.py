@@ -1,12 +1,14 @@
 """What a count of wrong verdicts proves about their rate."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
 CONFIDENCE = 0.95
 
 
+@lru_cache(1024)
 def rate_at_most(count: int, total: int) -> float:
     """Clopper and Pearson's exact, one-sided upper bound. It assumes only that the photos are independent."""
     if count >= total:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection
+from functools import lru_cache
 from statistics import NormalDist, fmean, pvariance
 from typing import Literal
 
@@ -92,8 +93,13 @@ def expected_false_rejects(product: Product) -> float:
 
 
 def _quantiles_of(product: Product) -> Callable[[float], float]:
-    scores = np.array(list(product.good_scores.values()))
-    if not product.is_cross_fitted:  # Its scores are too few to tell which are odd.
+    return _robust_quantiles(tuple(product.good_scores.values()), product.is_cross_fitted)
+
+
+@lru_cache(1024)  # Every status and every change asks for every product's, several times.
+def _robust_quantiles(good_scores: tuple[float, ...], is_cross_fitted: bool) -> Callable[[float], float]:
+    scores = np.array(good_scores)
+    if not is_cross_fitted:  # Its scores are too few to tell which are odd.
         return _quantiles(scores.tolist())
     low, median, high, top = np.quantile(scores, (0.25, 0.5, 0.75, max(0.75, min(0.92, 1 - _MOST_ODD / len(scores)))))
     spread = min(_MOST_SPREAD, _CROSS_FITTED_SPREAD + _UNSEEN_SPREAD / len(scores))
@@ -110,6 +116,7 @@ def _quantiles(scores: Collection[float], prior_spread: float = _PRIOR_SPREAD) -
     freedom = count - 1 + _PRIOR_PHOTOS
     variance = (pvariance(scores) * count + prior_spread**2 * _PRIOR_PHOTOS) / freedom
 
+    @lru_cache(64)
     def quantile(level: float) -> float:
         gumbel = -(math.log(-math.log(level)) + np.euler_gamma) * math.sqrt(6) / math.pi
         return mean + gumbel * _student_over_normal(level, freedom) * math.sqrt(variance * (1 + 1 / count))

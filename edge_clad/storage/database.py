@@ -50,6 +50,7 @@ class Reader:
     def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
         self._sql = connection.execute
         self._path, self.home = path, path.parent
+        self._parsed: tuple[bytes, Manifest] | None = None
         (self._version,) = self._sql("PRAGMA user_version").fetchone()
         if self._version > FORMAT_VERSION:
             raise StorageError(f"{path} has format {self._version}, from a newer release: upgrade edge-clad")
@@ -63,8 +64,11 @@ class Reader:
         return text
 
     def manifest(self) -> Manifest:
-        migrate(raw := json.loads(self.manifest_json()), self._version)
-        return Manifest.model_validate_json(json.dumps(raw))
+        text = self.manifest_json()
+        if not self._parsed or self._parsed[0] != text:
+            migrate(raw := json.loads(text), self._version)
+            self._parsed = text, Manifest.model_validate_json(json.dumps(raw))
+        return self._parsed[1]
 
     def can_roll_back(self) -> bool:
         return self._slot("previous") is not None
@@ -74,7 +78,8 @@ class Reader:
             return None
         from edge_clad.results import Change
 
-        return Change(digest_of(previous + (self._slot("current") or b""))[:12], self._undo(previous).summary)
+        summary = json.loads(previous).get("summary", _UNNAMED_CHANGE)
+        return Change(digest_of(previous + (self._slot("current") or b""))[:12], summary)
 
     def blob(self, digest: Digest) -> bytes:
         row = self._sql("SELECT data FROM blobs WHERE sha256 = ?", (digest,)).fetchone()
