@@ -122,6 +122,8 @@ class Detector(ABC):
     """Whether an adapter alone can learn a product, so that the shared network need not change."""
     cross_fits: ClassVar[bool] = False
     """Whether its trainer can score a photo that it learned as if it had not. If not, some photos are set aside."""
+    same_part_distance: ClassVar[float] = 0.36
+    """Photos whose features lie further apart, as a share of their length, never show one and the same part."""
     top_share: ClassVar[float] = 0.001
     """A score is the mean of this share of the map, where that is highest."""
 

@@ -11,16 +11,15 @@ _CELLS = 10
 # Two photos are of one part if they are this much nearer each other than most pairs are, and near in any case.
 # Without the second limit, each of several variants would count as one part.
 _SHARE_OF_USUAL = 0.62
-_MOST_DISTANCE = 0.36
 
 
-def group_photos(features: Sequence[Floats]) -> list[int]:
+def group_photos(features: Sequence[Floats], most_distance: float) -> list[int]:
     """A number for each photo, counted from 0. Were there too few parts to learn from, each photo is its own."""
     distances = _distances(features)
     groups, pairs = np.arange(len(features)), distances[np.triu_indices(len(features), 1)]
     if not len(pairs):
         return groups.tolist()
-    limit = min(_MOST_DISTANCE, _SHARE_OF_USUAL * float(np.quantile(pairs, 0.3)))
+    limit = min(most_distance, _SHARE_OF_USUAL * float(np.quantile(pairs, 0.3)))
     for one, other in np.argwhere(np.triu(distances < limit, 1)):
         groups[groups == groups[other]] = groups[one]
     numbers, groups = np.unique(groups, return_inverse=True)

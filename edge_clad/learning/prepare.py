@@ -145,7 +145,7 @@ def _grouped(draft: Draft, product: Product, photos: list[Photo], workers: Worke
     footprint = draft.framing(product.name).footprint
     encoded = workers.each("Features", lambda photo: draft.encoder.remember(photo.view, footprint), photos)
     learned = draft.trained_on(product.name) if draft.can_resume(product) else set()
-    groups = group_photos([each.features for each in encoded])
+    groups = group_photos([each.features for each in encoded], draft.detector.same_part_distance)
     known = {group for photo, group in zip(photos, groups, strict=True) if photo.fingerprint in learned}
     numbers = {group: number for number, group in enumerate(sorted(set(groups) - known))}
     return [photo._replace(group=numbers.get(group)) for photo, group in zip(photos, groups, strict=True)]
