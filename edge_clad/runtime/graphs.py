@@ -1,11 +1,12 @@
 """The two graphs that every detector exports, running in ONNX Runtime."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 import safetensors.numpy
+import zstandard
 from numpy.typing import NDArray
 
 from edge_clad.devices.profiles import Precision, Provider
@@ -24,6 +25,9 @@ Adapter = Mapping[str, Floats]
 # As a share of the features' variance over the view. Sound int8 stays under a third of its limit,
 # and the other limit leaves room for a GPU's half precision.
 MAX_FEATURE_ERROR: dict[Precision, float] = {"int8": 0.35, "fp32": 0.01}
+
+_LEAST_PACKED = 4096
+_STEP = ".step"
 
 
 class Encoded(NamedTuple):
@@ -95,8 +99,25 @@ def patch_colours(view: Pixels, features: Floats) -> Floats:
     return cv2.resize(view, features.shape[2:0:-1], interpolation=cv2.INTER_AREA)[None].astype(np.float32)
 
 
+def save_adapter(adapter: Adapter, steps: Mapping[str, float]) -> bytes:
+    """Large matrices are rounded to 8 bits and compressed, or to fewer by `steps`, as shares of a column's spread."""
+    stored: dict[str, NDArray[Any]] = {}
+    for name, array in adapter.items():
+        if array.ndim != 2 or array.size < _LEAST_PACKED:
+            stored[name] = np.ascontiguousarray(array, np.float32 if array.ndim <= 2 else np.float16)
+            continue
+        step = np.maximum(steps.get(name, 0) * array.std(0), np.abs(array).max(0) / 126 + 1e-6).astype(np.float16)
+        levels = np.rint(array / step.astype(np.float32)).clip(-127, 127).astype(np.int8)
+        stored |= {name: np.frombuffer(zstandard.compress(levels.tobytes(), 1), np.uint8), name + _STEP: step}
+    return safetensors.numpy.save(stored)
+
+
 def load_adapter(data: bytes) -> Adapter:
-    return {name: array.astype(np.float32) for name, array in safetensors.numpy.load(data).items()}
+    arrays = safetensors.numpy.load(data)
+    for name in [name.removesuffix(_STEP) for name in arrays if name.endswith(_STEP)]:
+        step = arrays.pop(name + _STEP).astype(np.float32)
+        arrays[name] = np.frombuffer(zstandard.decompress(arrays[name].data), np.int8).reshape(-1, len(step)) * step
+    return {name: array.astype(np.float32, copy=False) for name, array in arrays.items()}
 
 
 def feature_error(features: Floats, exact: Floats) -> float:

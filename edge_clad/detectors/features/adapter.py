@@ -13,9 +13,6 @@ from torch import Tensor, nn
 from edge_clad.detectors.features.networks import Inpainter, Mixer, Outliner, length, pooled, stretched
 from edge_clad.settings import PATCH_PX, Settings
 
-EXEMPLAR_LEVELS = 254
-"""Exemplars are stored as whole numbers, this many to a feature's unit."""
-
 # A patch is looked up by itself, by its surroundings and by its place, with these weights.
 _OWN_DIRECTIONS, _OWN_WEIGHT = 48, 0.5
 _CONTEXT_DIRECTIONS = 32
@@ -98,6 +95,7 @@ class Adapter(nn.Module):
     def __init__(self, channels: int, settings: Settings) -> None:
         super().__init__()
         count = min(settings.directions, channels // 2)
+        self.key_width = min(count, _OWN_DIRECTIONS) + min(count, _CONTEXT_DIRECTIONS) + 2
         self.layout_cells = max(2, settings.side_px // PATCH_PX // 2)
         layout_channels = min(count, _LAYOUT_DIRECTIONS) + 3
         for name in FITTED:
@@ -145,7 +143,7 @@ class Adapter(nn.Module):
         return likeness.topk(_NEAREST, sorted=False)[1].view(1, keys.shape[1], keys.shape[2], _NEAREST)
 
     def draft(self, patches: Patches, nearest: Tensor) -> Tensor:
-        return _mean_row(self.exemplars, nearest) * (patches.present / EXEMPLAR_LEVELS)
+        return _mean_row(self.exemplars, nearest) * patches.present
 
     def restore(self, draft: Tensor, inpainter: Inpainter) -> Tensor:
         """From a draft's coordinates to those of the part as it should be."""
@@ -168,13 +166,16 @@ class Adapter(nn.Module):
 
     def whitened(self, residuals: Residuals, nearest: Tensor, watched: Tensor) -> Residuals:
         """All on the grid of patches, where a length of 1 is usual for the surface."""
-        variability = _mean_row(self.exemplar_variability, nearest) ** _VARIABILITY_POWER
+        surface = residuals.surface @ self.whitening / self.allowance(nearest)
+        return Residuals(surface, *self.weighed(residuals, watched))
+
+    def allowance(self, nearest: Tensor) -> Tensor:
+        return _mean_row(self.exemplar_variability, nearest) ** _VARIABILITY_POWER
+
+    def weighed(self, residuals: Residuals, watched: Tensor) -> tuple[Tensor, Tensor]:
+        """Colour and layout, on the scale of the surface."""
         layout = stretched(residuals.layout @ self.layout_whitening / self.layout_scale, watched.shape[1:3])
-        return Residuals(
-            residuals.surface @ self.whitening / variability,
-            residuals.colour * self.gains[0],
-            layout * watched * self.gains[1],
-        )
+        return residuals.colour * self.gains[0], layout * watched * self.gains[1]
 
     def relit(self, patches: Patches, expected: Tensor, watched: Tensor) -> Tensor:
         """The colours, less as much of their common shift as the light may have caused."""

@@ -1,6 +1,6 @@
-"""A few means that stand for many rows, from which any view's own rows can be taken out again."""
+"""A few means that stand for many rows. They are kept as sums, so that any rows can be taken out again."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor
@@ -20,8 +20,7 @@ def cluster(points: Tensor, count: int) -> Tensor:
     for _ in range((_SEEDING_ROUNDS - 1) * (count >= _SEEDING_ROUNDS)):
         distances = distances.minimum((sample - seeds[-1][_nearest(sample, seeds[-1])]).square().sum(1))
         seeds.append(sample[torch.multinomial(distances.double().square() + 1e-30, count // _SEEDING_ROUNDS)])
-    members = _nearest(sample, torch.cat(seeds))
-    return _nearest(points, Means([members], [sample]).without(()))
+    return _nearest(points, merged(sample, _nearest(sample, torch.cat(seeds))))
 
 
 def _nearest(points: Tensor, centres: Tensor) -> Tensor:
@@ -34,20 +33,20 @@ def _nearest(points: Tensor, centres: Tensor) -> Tensor:
     return nearest
 
 
-class Means:
-    def __init__(self, members: Sequence[Tensor], rows: Iterable[Tensor]) -> None:
-        """For each view: the cluster of each of its rows, and those rows. The rows are not kept."""
-        self._members = members
-        self._counts = torch.bincount(torch.cat(list(members)))
-        self._sums = torch.zeros(())
-        for clusters, values in zip(members, rows, strict=True):
-            self._sums = self._sums if self._sums.ndim else torch.zeros(len(self._counts), values.shape[1])
-            self._sums.index_add_(0, clusters, values)
+def summed(clusters: int, width: int, batches: Iterable[tuple[Tensor, Tensor]]) -> Tensor:
+    """For each cluster, the sum of its rows and then their number. A batch is some rows' clusters, and those rows."""
+    sums, counts = torch.zeros(clusters, width), torch.zeros(clusters)
+    for members, rows in batches:
+        sums.index_add_(0, members, rows)
+        counts += torch.bincount(members, minlength=clusters)
+    return torch.cat([sums, counts[:, None]], 1)
 
-    def without(self, rows: Iterable[tuple[int, Tensor]]) -> Tensor:
-        """The means, had these views not been there. Clusters that are left empty are left out."""
-        counts, sums = self._counts.clone(), self._sums.clone()
-        for view, values in rows:
-            counts -= torch.bincount(self._members[view], minlength=len(counts))
-            sums.index_add_(0, self._members[view], values, alpha=-1)
-        return sums[counts > 0] / counts[counts > 0, None]
+
+def means(sums: Tensor) -> Tensor:
+    """Empty clusters are left out."""
+    filled = sums[sums[:, -1] > 0]
+    return filled[:, :-1] / filled[:, -1:]
+
+
+def merged(rows: Tensor, members: Tensor) -> Tensor:
+    return means(summed(int(members.max()) + 1, rows.shape[1], [(members, rows)]))

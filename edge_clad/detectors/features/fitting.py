@@ -5,18 +5,18 @@ shows how a new good part would fare, and still counts for the model.
 """
 
 import copy
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import reduce
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from edge_clad.detectors.features.adapter import EXEMPLAR_LEVELS, EXEMPLAR_TABLES, Adapter, Patches, Residuals
-from edge_clad.detectors.features.clustering import Means, cluster
+from edge_clad.detectors.features.adapter import EXEMPLAR_TABLES, Adapter, Patches, Residuals
+from edge_clad.detectors.features.clustering import cluster, means, merged, summed
 from edge_clad.detectors.features.networks import Inpainter, length, pooled
 from edge_clad.training.run import Run
-from edge_clad.work import Out
+from edge_clad.work import In, Out
 
 _FOLDS = 10
 _TEMPLATES = 24
@@ -58,22 +58,26 @@ class CrossFit:
             _merge_exemplars(self._earlier, round(_MOST_GROWTH * run.settings.exemplars))
         self.left_out: set[int] = set()
         """Groups that count for nothing."""
-        self._folds = {self._fold(view): _twin(adapter) for view in views}
-        self._folds[None] = adapter
+        self.residuals: dict[int, Residuals] = {}
+        """Of the judged views, once the scales are fitted. The surface's is whitened, and given by its length."""
+        self._folds = {self._fold(view): _twin(adapter) for view in views} | {None: adapter}
+        self._sample: dict[int, Residuals] = {}
         self._variability = [torch.ones(int((view.watched > 0).sum()), 1) for view in views]
-        self._layouts: dict[int, Tensor] = {}
 
-        keys = self._each("Choosing exemplars", lambda at: self._rows(at)[:, : -len(adapter.mean) - 4].clone(), True)
-        count = round(run.settings.exemplars * (1 if share == 1 else min(max(share, 0.2), 0.75)))
-        self._members = cluster(torch.cat(keys), count).split([len(each) for each in keys])
+        everything = range(len(views))
+        keys = self._each("Choosing exemplars", lambda at: self._counting(at, self._keys(at)), everything)
+        self._clusters = round(run.settings.exemplars * (1 if share == 1 else min(max(share, 0.2), 0.75)))
+        self._members = cluster(torch.cat(keys), self._clusters).split([len(each) for each in keys])
         del keys
+        self._sums = dict(zip(self._folds, self._each("Choosing exemplars", self._sum_up, [*self._folds]), strict=True))
         self._place_exemplars()
-        self._match()
+        self._nearest, self._layouts = zip(*self._each("Matching patches", self._match, everything), strict=True)
+        self._place_templates()
 
     @property
     def judged(self) -> list[int]:
         """The views that count, and that a fold's adapter has not seen, if there are any."""
-        counted = self._counted()
+        counted = [at for at, view in enumerate(self.views) if view.group not in self.left_out]
         return [at for at in counted if self.views[at].group is not None] or counted
 
     def folds(self) -> list[Adapter]:
@@ -88,45 +92,64 @@ class CrossFit:
         adapter, patches = self.adapter_for(self.views[at].group), self._patches(at)
         return adapter.coordinates(adapter.draft(patches, self._nearest[at])).half(), patches.coordinates.half()
 
-    def leave_out(self, groups: Collection[int]) -> None:
-        self.left_out |= set(groups)
-        self._place_exemplars()
-        self._match()
-
     def fit_scales(self, inpainter: Inpainter) -> None:
         """Whiten the residuals that the trained inpainter leaves, and note where good parts vary."""
-        sample = self.judged[:: 1 + len(self.judged) // _COVARIANCE_VIEWS]
+        judged = self.judged
+        sample = judged[:: 1 + len(judged) // _COVARIANCE_VIEWS]
 
-        def moments(at: int) -> tuple[Tensor, Tensor]:
-            surface, _, layout = self._residuals(at, inpainter)
-            rows = surface[self.views[at].watched[..., 0] > 0]
-            return rows.T @ rows / len(rows), layout
-
-        found = dict(zip(sample, self._run.each("Fitting scales", torch.no_grad()(moments), sample), strict=True))
-        for fold, adapter in self._folds.items():
-            seen = [each for at, each in found.items() if fold is None or self._fold(self.views[at]) != fold]
-            self._whiten(adapter, *zip(*seen or found.values(), strict=True))
-        del found
-
-        def lengths(at: int) -> Tensor:
+        def unwhitened(at: int) -> Residuals:
             view = self.views[at]
-            residual = self._residuals(at, inpainter).surface @ self.adapter_for(view.group).whitening
-            return (length(residual) / view.watched)[view.watched[..., 0] > 0].clamp(0.5, 2)
+            own = self.adapter_for(view.group).residuals(self._patches(at), self._nearest[at], view.watched, inpainter)
+            return own._replace(surface=own.surface.half())
 
-        for at, each in zip(self.judged, self._each("Measuring good parts", lengths), strict=True):
-            self._variability[at] = each
+        def measured(at: int) -> Residuals:
+            own = self._sample.get(at) or unwhitened(at)
+            return own._replace(surface=length(own.surface.float() @ self.adapter_for(self.views[at].group).whitening))
+
+        self._sample = dict(zip(sample, self._each("Fitting scales", unwhitened, sample), strict=True))
+        self._whiten()
+        residuals = dict(zip(judged, self._each("Measuring good parts", measured, judged), strict=True))
+        for at, own in residuals.items():
+            self._variability[at] = self._counting(at, own.surface / self.views[at].watched).clamp(0.5, 2)
         usual = torch.cat([self._variability[at] for at in sample]).quantile(0.9)[None]
         for adapter in self._folds.values():
             adapter.usual = self._mixed("usual", usual)
-        self._place_exemplars()
+        self._place_variability()
+        for at, own in residuals.items():
+            allowance = self.adapter_for(self.views[at].group).allowance(self._nearest[at])
+            self.residuals[at] = own._replace(surface=own.surface / allowance)
 
-    def _whiten(self, adapter: Adapter, covariances: Sequence[Tensor], layouts: Sequence[Tensor]) -> None:
-        adapter.whitening = self._whitening("whitening", sum(covariances[1:], covariances[0]) / len(covariances))
-        layout = torch.cat(list(layouts))
-        rows = layout.flatten(0, 2)
-        adapter.layout_whitening = self._whitening("layout_whitening", rows.T @ rows / len(rows))
-        energy = pooled(length(layout @ adapter.layout_whitening).square().mean(0, keepdim=True))
-        adapter.layout_scale = self._mixed("layout_scale", (energy + 0.1).sqrt())
+    def leave_out(self, groups: Collection[int]) -> None:
+        """Once the scales are fitted."""
+        self.left_out |= set(groups)
+        self._sums |= {fold: self._sum_up(fold) for fold in {group % _FOLDS for group in groups}}
+        self._place_exemplars()
+        self._place_templates()
+        self._whiten()
+
+    def _whiten(self) -> None:
+        sample = {at: own for at, own in self._sample.items() if self.views[at].group not in self.left_out}
+
+        def moments(fold: int | None) -> Tensor:
+            rows = (self._counting(at, sample[at].surface).float() for at in self._in_fold(fold) if at in sample)
+            return sum((each.T @ each / len(each) for each in rows), torch.zeros_like(self.adapter.whitening))
+
+        def whiten(fold: int | None) -> None:
+            adapter = self._folds[fold]
+            seen = [at for at in sample if fold is None or self._fold(self.views[at]) != fold]
+            adapter.whitening = self._whitening(
+                "whitening", (totals[fold] if seen else totals[None]) / len(seen or sample)
+            )
+            layout = torch.cat([sample[at].layout for at in seen or sample])
+            rows = layout.flatten(0, 2)
+            adapter.layout_whitening = self._whitening("layout_whitening", rows.T @ rows / len(rows))
+            energy = pooled(length(layout @ adapter.layout_whitening).square().mean(0, keepdim=True))
+            adapter.layout_scale = self._mixed("layout_scale", (energy + 0.1).sqrt())
+
+        totals = dict(
+            _without_each(dict(zip(self._folds, self._each("Fitting scales", moments, [*self._folds]), strict=True)))
+        )
+        self._each("Fitting scales", whiten, [*self._folds])
 
     def _whitening(self, name: str, covariance: Tensor) -> Tensor:
         identity = torch.eye(len(covariance))
@@ -140,66 +163,88 @@ class CrossFit:
     def _mixed(self, name: str, new: Tensor) -> Tensor:
         return torch.lerp(self._earlier.get_buffer(name), new, self._share) if self._earlier else new
 
+    def _sum_up(self, fold: int | None) -> Tensor:
+        """The keys, features and colours of the fold's own patches, by cluster."""
+
+        def rows(at: int) -> Tensor:
+            patches = self._patches(at)
+            return self._counting(at, torch.cat([self.adapter.keys_of(patches), patches.centred, patches.colours], -1))
+
+        width = self.adapter.key_width + len(self.adapter.mean) + 3
+        return summed(self._clusters, width, ((self._members[at], rows(at)) for at in self._in_fold(fold)))
+
     def _place_exemplars(self) -> None:
-        means = Means(self._members, map(self._rows, range(len(self.views))))
-        channels = len(self.adapter.mean)
-        for fold, adapter in self._folds.items():
-            rows = means.without((at, self._rows(at)) for at in self._unseen_by(fold))
-            keys, centred, colours, variability = rows.split([rows.shape[1] - channels - 4, channels, 3, 1], 1)
-            exemplars = (centred * EXEMPLAR_LEVELS).round().clamp(-127, 127)
-            for name, table in zip(EXEMPLAR_TABLES, (keys, exemplars, colours, variability), strict=True):
-                earlier = [self._earlier.get_buffer(name)] if self._earlier else []
-                setattr(adapter, name, torch.cat([*earlier, table]))
+        for fold, sums in _without_each(self._sums):
+            tables = means(sums).split([self.adapter.key_width, len(self.adapter.mean), 3], 1)
+            for name, table in zip(EXEMPLAR_TABLES, tables, strict=False):
+                self._place(fold, name, table)
+        self._place_variability()
 
-    def _match(self) -> None:
-        """Find each view's exemplars, and with their help the templates."""
+    def _place_variability(self) -> None:
+        for fold, sums in self._by_fold(self._clusters, self._members, self._variability):
+            self._place(fold, "exemplar_variability", means(sums))
 
-        def match(at: int) -> Tensor:
-            adapter, patches = self.adapter_for(self.views[at].group), self._patches(at)
-            nearest = adapter.nearest(patches)
-            colours = adapter.relit(patches, adapter.exemplar_colours[nearest].mean(3), self.views[at].watched)
-            self._layouts[at] = adapter.layout_of(patches, colours)
-            return nearest
+    def _place(self, fold: int | None, name: str, table: Tensor) -> None:
+        earlier = [self._earlier.get_buffer(name)] if self._earlier else []
+        setattr(self._folds[fold], name, torch.cat([*earlier, table]))
 
-        self._nearest = self._each("Matching patches", match, True)
-        layouts = [self._layouts[at].view(1, -1) for at in range(len(self.views))]
-        count = _TEMPLATES // 2 if self._earlier else _TEMPLATES
-        means = Means(cluster(torch.cat(layouts), count).split(1), layouts)
+    def _match(self, at: int) -> tuple[Tensor, Tensor]:
+        """The view's exemplars and, with their help, its layout."""
+        adapter, patches = self.adapter_for(self.views[at].group), self._patches(at)
+        nearest = adapter.nearest(patches)
+        colours = adapter.relit(patches, adapter.exemplar_colours[nearest].mean(3), self.views[at].watched)
+        return nearest, adapter.layout_of(patches, colours)
+
+    def _place_templates(self) -> None:
+        layouts, count = [each.view(1, -1) for each in self._layouts], _TEMPLATES // 2 if self._earlier else _TEMPLATES
         earlier = [_earlier_templates(self._earlier)] if self._earlier else []
-        for fold, adapter in self._folds.items():
-            templates = torch.cat([*earlier, means.without((at, layouts[at]) for at in self._unseen_by(fold))])
+        for fold, sums in self._by_fold(count, cluster(torch.cat(layouts), count).split(1), layouts):
+            adapter, templates = self._folds[fold], torch.cat([*earlier, means(sums)])
             adapter.layout_mean = templates.mean(0).view_as(self._layouts[0])
             adapter.templates = templates - templates.mean(0)
             products = adapter.templates @ adapter.templates.T
             ridge = _TEMPLATE_RIDGE * products.diagonal().mean() + 1
             adapter.layout_solver = torch.linalg.inv(products + ridge * torch.eye(len(products)))
 
-    def _residuals(self, at: int, inpainter: Inpainter) -> Residuals:
-        view = self.views[at]
-        return self.adapter_for(view.group).residuals(self._patches(at), self._nearest[at], view.watched, inpainter)
+    def _by_fold(
+        self, clusters: int, members: Sequence[Tensor], rows: Sequence[Tensor]
+    ) -> Iterator[tuple[int | None, Tensor]]:
+        """For each fold, the sums by cluster of the other folds' rows."""
+        width = rows[0].shape[1]
+        return _without_each(
+            {
+                fold: summed(clusters, width, ((members[at], rows[at]) for at in self._in_fold(fold)))
+                for fold in self._folds
+            }
+        )
 
     def _patches(self, at: int) -> Patches:
         return self.adapter.patches(self.views[at].features.float(), self.views[at].colours)
 
-    def _rows(self, at: int) -> Tensor:
-        """For each patch that counts: its key, its features, its colour and its variability."""
-        patches = self._patches(at)
-        grid = torch.cat([self.adapter.keys_of(patches), patches.centred, patches.colours], -1)
-        return torch.cat([grid[self.views[at].watched[..., 0] > 0], self._variability[at]], 1)
+    def _keys(self, at: int) -> Tensor:
+        return self.adapter.keys_of(self._patches(at))
 
-    def _each(self, stage: str, work: Callable[[int], Out], of_all: bool = False) -> list[Out]:
-        return self._run.each(stage, torch.no_grad()(work), range(len(self.views)) if of_all else self.judged)
+    def _counting(self, at: int, grid: Tensor) -> Tensor:
+        """A row for each patch that is watched."""
+        return grid[self.views[at].watched[..., 0] > 0]
 
-    def _counted(self) -> list[int]:
-        return [at for at, view in enumerate(self.views) if view.group not in self.left_out]
+    def _each(self, stage: str, work: Callable[[In], Out], items: Sequence[In]) -> list[Out]:
+        return self._run.each(stage, torch.no_grad()(work), items)
 
-    def _unseen_by(self, fold: int | None) -> list[int]:
-        held_out = [at for at, view in enumerate(self.views) if fold is not None and self._fold(view) == fold]
-        return np.union1d(held_out, np.setdiff1d(range(len(self.views)), self._counted())).astype(int).tolist()
+    def _in_fold(self, fold: int | None) -> list[int]:
+        return [
+            at for at, view in enumerate(self.views) if self._fold(view) == fold and view.group not in self.left_out
+        ]
 
     @staticmethod
     def _fold(view: View) -> int | None:
         return None if view.group is None else view.group % _FOLDS
+
+
+def _without_each(sums: Mapping[int | None, Tensor]) -> Iterator[tuple[int | None, Tensor]]:
+    """For each fold the total of the others, and for None that of all."""
+    total = reduce(torch.add, sums.values())
+    return ((fold, total if fold is None else total - own) for fold, own in sums.items())
 
 
 def _twin(adapter: Adapter) -> Adapter:
@@ -212,10 +257,9 @@ def _twin(adapter: Adapter) -> Adapter:
 def _merge_exemplars(adapter: Adapter, count: int) -> None:
     members = cluster(adapter.keys, count)
     for name in EXEMPLAR_TABLES:
-        setattr(adapter, name, Means([members], [adapter.get_buffer(name)]).without(()))
-    adapter.exemplars = adapter.exemplars.round()
+        setattr(adapter, name, merged(adapter.get_buffer(name), members))
 
 
 def _earlier_templates(adapter: Adapter) -> Tensor:
     templates = adapter.templates + adapter.layout_mean.view(1, -1)
-    return Means([cluster(templates, round(_MOST_GROWTH * _TEMPLATES))], [templates]).without(())
+    return merged(templates, cluster(templates, round(_MOST_GROWTH * _TEMPLATES)))

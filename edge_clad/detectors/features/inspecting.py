@@ -43,20 +43,25 @@ class Inspecting(nn.Module):
         known_defect = likeness.amax(-1, keepdim=True).clamp(min=0)
         # An excused residual must not come back through the outliner.
         outline = self.adapter.outliner(self.for_outliner(raw * surface / (length(residuals.surface) + 1e-6), surface))
+        evidence = self.evidence(surface, known_defect, colour, layout, outline)
+        # Any plain defect upsets the layout all around it. Where the surface gives it away, that outlines it better.
+        giving_way = _GIVING_WAY * (evidence[0].amax() - self.adapter.knee).clamp(min=0)
+        return evidence[:2].amax(0).maximum(evidence[2] - giving_way), evidence, torch.cat(list(residuals), -1)[0]
+
+    def evidence(
+        self, surface: Tensor, known_defect: Tensor, colour: Tensor, layout: Tensor, outline: Tensor
+    ) -> Tensor:
+        """The three maps, from the residuals' lengths."""
         surface, known_defect, colour, layout = (
             each.permute(0, 3, 1, 2) for each in (surface, known_defect, colour, layout)
         )
-
         surround = blur((surface - self.adapter.usual).clamp(0, _SURROUND_CAP), self._surround_patches)
         surface = blur(surface + known_defect, _SMOOTHING_PATCHES) + _SURROUND_WEIGHT * surround
         others = torch.cat([colour, layout], 1) + self.adapter.offsets.view(1, 2, 1, 1)
         others = others - (1 - _SLOPE_PAST_KNEE) * (others - self.adapter.knee).clamp(min=0)
         surface, others = (F.interpolate(each, scale_factor=MAP_CELLS, mode="bilinear") for each in (surface, others))
         surface = blur(surface + _OUTLINE_WEIGHT * (outline.clamp(*_LOGITS) - _LOGITS[0]), 0.55)
-        evidence = torch.cat([surface, others], 1)[0]
-        # Any plain defect upsets the layout all around it. Where the surface gives it away, that outlines it better.
-        giving_way = _GIVING_WAY * (surface.amax() - self.adapter.knee).clamp(min=0)
-        return evidence[:2].amax(0).maximum(evidence[2] - giving_way), evidence, torch.cat(list(residuals), -1)[0]
+        return torch.cat([surface, others], 1)[0]
 
     def read(self, features: Tensor, colours: Tensor, watched: Tensor) -> tuple[Tensor, Residuals]:
         """The surface's residual as it is, and all three whitened."""

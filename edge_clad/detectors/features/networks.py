@@ -76,7 +76,11 @@ class Outliner(nn.Module):
 
     def forward(self, residual: Tensor) -> Tensor:
         """Logits, (batch, 1, map rows, map columns). The residual's last channel is its length, about 1 if good."""
-        size = residual[..., -1:] - 1
-        detail = self.body(self.direction(residual[..., :-1]) + spatial(self.size, size))
-        coarse = F.interpolate(size.permute(0, 3, 1, 2), scale_factor=MAP_CELLS, mode="bilinear")
-        return F.pixel_shuffle(detail.permute(0, 3, 1, 2), MAP_CELLS) + 3 * coarse - 5
+        size = residual[..., -1:]
+        detail = self.body(self.direction(residual[..., :-1]) + spatial(self.size, size - 1))
+        return F.pixel_shuffle(detail.permute(0, 3, 1, 2), MAP_CELLS) + rough_outline(size)
+
+
+def rough_outline(size: Tensor) -> Tensor:
+    """The logits from which an outliner starts, by a residual's length alone."""
+    return 3 * F.interpolate(size.permute(0, 3, 1, 2), scale_factor=MAP_CELLS, mode="bilinear") - 8

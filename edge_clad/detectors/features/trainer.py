@@ -5,9 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
-import safetensors.torch
 import torch
-from torch import Tensor
 
 from edge_clad.detectors.features.adapter import FITTED, Adapter
 from edge_clad.detectors.features.fitting import CrossFit, View, fit_directions
@@ -20,7 +18,7 @@ from edge_clad.detectors.interface import ADAPTER_PREFIX, Curriculum, Taught
 from edge_clad.imaging.damage import Rng, damage, varied
 from edge_clad.imaging.files import Pixels
 from edge_clad.imaging.views import resize
-from edge_clad.runtime.graphs import Encoder, Floats, load_adapter
+from edge_clad.runtime.graphs import Encoder, Floats, load_adapter, save_adapter
 from edge_clad.training.export import load_weights, save_weights
 from edge_clad.training.run import Run, watched_cells
 
@@ -30,6 +28,9 @@ _LEAST_COPIES = 12
 _COPIES_PER_CORRECTION = 6
 
 _LEAST_PARTS = 5
+
+# These tables are most of an adapter, and need few levels. Each has its step, as a share of a column's spread.
+_STEPS = {f"{ADAPTER_PREFIX}exemplars": 0.7, f"{ADAPTER_PREFIX}keys": 0.15, f"{ADAPTER_PREFIX}templates": 0.5}
 
 
 class FeatureTrainer:
@@ -136,7 +137,7 @@ class FeatureTrainer:
 
     def _load(self, stored: bytes) -> Adapter:
         weights = {
-            key.removeprefix(ADAPTER_PREFIX): each.float() for key, each in safetensors.torch.load(stored).items()
+            key.removeprefix(ADAPTER_PREFIX): torch.from_numpy(each) for key, each in load_adapter(stored).items()
         }
         adapter = Adapter(len(weights["mean"]), self._run.settings)
         for name in FITTED:
@@ -146,10 +147,4 @@ class FeatureTrainer:
 
 
 def _packed(adapter: Adapter) -> bytes:
-    def small(name: str, weight: Tensor) -> Tensor:
-        kind = {"exemplars": torch.int8, "layout_solver": torch.float32}.get(name, torch.float16)
-        return weight.to(kind).contiguous()
-
-    return safetensors.torch.save(
-        {ADAPTER_PREFIX + name: small(name, each) for name, each in adapter.state_dict().items()}
-    )
+    return save_adapter({ADAPTER_PREFIX + name: each.numpy() for name, each in adapter.state_dict().items()}, _STEPS)

@@ -8,7 +8,7 @@ import torch
 from edge_clad.detectors.features.detector import TOP_SHARE
 from edge_clad.detectors.features.fitting import CrossFit
 from edge_clad.detectors.features.inspecting import Inspecting
-from edge_clad.detectors.features.networks import Inpainter
+from edge_clad.detectors.features.networks import Inpainter, length, rough_outline
 from edge_clad.imaging.regions import map_score
 from edge_clad.runtime.graphs import Floats
 from edge_clad.training.run import Run
@@ -37,14 +37,15 @@ def weigh_evidence(fit: CrossFit, inpainter: Inpainter, views: Sequence[int], or
 
     @torch.no_grad()
     def scores(at: int) -> list[float]:
-        features, colours, watched, group = fit.views[at]
-        model = Inspecting(inpainter, fit.adapter_for(group), run.settings.side_px)
-        return [map_score(each.numpy(), TOP_SHARE) for each in model(features.float(), colours, watched)[1]]
+        view, own = fit.views[at], fit.residuals[at]
+        model = Inspecting(inpainter, fit.adapter_for(view.group), run.settings.side_px)
+        colour, layout = map(length, model.adapter.weighed(own, view.watched))
+        maps = model.evidence(own.surface, 0 * own.surface, colour, layout, rough_outline(own.surface))
+        return [map_score(each.numpy(), TOP_SHARE) for each in maps]
 
     scored = dict(zip(views, run.each("Scoring", scores, views), strict=True))
     if odd := _odd({fit.views[at].group: own for at, own in scored.items() if at < originals}):
         fit.leave_out(odd)
-        fit.fit_scales(inpainter)
     gains, offsets, knee = _scales(np.array([own for at, own in scored.items() if fit.views[at].group not in odd]))
     if earlier[0].any():
         # An update may only loosen a limit, so that the earlier batches still pass.
