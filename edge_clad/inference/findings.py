@@ -7,10 +7,11 @@ from typing import NamedTuple, Protocol
 
 import cv2
 
+from edge_clad.imaging.files import Pixels
 from edge_clad.imaging.regions import AnomalyMap
 from edge_clad.imaging.views import is_blank, sharpness
 from edge_clad.inference.framing import Framing
-from edge_clad.inference.recognition import Recogniser
+from edge_clad.inference.recognition import Recogniser, glance, may_show
 from edge_clad.inference.scoring import Scored, Scorer
 from edge_clad.parts import Found, Frame
 from edge_clad.runtime.graphs import Encoded, Encoder
@@ -110,7 +111,7 @@ class FrameReader:
     def read_outline(self, product: Product, found: Found | None) -> Finding:
         """What is no whole part is scored by its shape alone. With None there is nothing at all."""
         finding = self._finding(product, found, self.catalogue.scorer(product).of_outline(self._frame, found))
-        if not found or (math.isinf(found.misfit) and self._is_blank()):
+        if not found or (math.isinf(found.misfit) and is_blank(self._small())):
             return finding._replace(obstacle="empty")
         return finding._replace(obstacle="cut_off" if found.kind == "cut_off" else None)
 
@@ -118,6 +119,11 @@ class FrameReader:
         """Of the products that are judged as whole frames, those that this frame is most like."""
         any_product = self.catalogue.whole[0]
         return self.catalogue.recogniser(any_product).candidates(self._see(any_product, None).encoded.descriptor)[0]
+
+    def may_be_whole(self) -> bool:
+        """Whether, at a glance, the frame could show a product that is judged whole."""
+        own = glance(self._small())
+        return any(may_show(product, own) for product in self.catalogue.whole)
 
     def _read_part(self, product: Product, found: Found | None) -> Finding:
         scorer, recogniser = self.catalogue.scorer(product), self.catalogue.recogniser(product)
@@ -142,8 +148,8 @@ class FrameReader:
             self._watch.lap("encoder")
         return self._seen[found]
 
-    def _is_blank(self) -> bool:
-        return is_blank(self._frame.level(self._frame.halvings(self._frame.width / 256)))
+    def _small(self) -> Pixels:
+        return self._frame.level(self._frame.halvings(self._frame.width / 256))
 
     def _finding(self, product: Product, found: Found | None, scored: Scored) -> Finding:
         typical, threshold = product.typical_score, self.catalogue.threshold(product)

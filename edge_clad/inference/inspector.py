@@ -48,7 +48,7 @@ class Inspector:
         decoded = read(source)
         watch.lap("decode")
         result, speaker = judge(self._findings(decoded, expected, watch, only), task, *decoded.values.shape[:2])
-        if not task and speaker.is_good and speaker.product.located and speaker.product is not self._likely:
+        if not task and speaker.recognised and speaker.product.located and speaker.product is not self._likely:
             self._likely = speaker.product if self._overlooks_no_product(speaker.product) else None
         watch.lap("verdict")
         latency_ms, model = round(sum(watch.stages_ms.values()), 2), self._model_ids[speaker.product.name]

@@ -5,6 +5,8 @@ from itertools import combinations
 
 import numpy as np
 
+from edge_clad.imaging.files import Pixels
+from edge_clad.imaging.views import resize
 from edge_clad.runtime.graphs import Floats
 from edge_clad.storage.manifest import Cluster, Product
 
@@ -17,6 +19,11 @@ _RADIUS_PER_SPREAD = 3.0
 # of them: with any left out, a good part could fail, or pass as its neighbour.
 _RIVAL_RATIO = 1.6
 _MAX_CLUSTERS = 16
+
+_GLANCE_PX = 4
+_DARK_LEVELS = 10
+# The least radius then allows the cells to differ by a fifth.
+_GLANCE_LENGTH = 2.0
 
 
 def fit_cluster(descriptors: Sequence[Floats]) -> Cluster:
@@ -32,6 +39,20 @@ def with_cluster(clusters: Sequence[Cluster], new: Cluster) -> tuple[Cluster, ..
         pairs = combinations(enumerate(_centres(clusters)), 2)
         del clusters[min((float(np.linalg.norm(a - b)), newer) for (_, a), (newer, b) in pairs)[1]]
     return tuple(clusters)
+
+
+def glance(picture: Pixels) -> Floats:
+    """A descriptor that needs no encoder: a tiny thumbnail, whatever the brightness."""
+    thumbnail = resize(picture, _GLANCE_PX, _GLANCE_PX).ravel() + np.float32(_DARK_LEVELS)
+    return _GLANCE_LENGTH * thumbnail / np.linalg.norm(thumbnail)
+
+
+def may_show(product: Product, frame_glance: Floats) -> bool:
+    """False only if the frame is unlike all whole frames of the product."""
+    return not product.glances or any(
+        np.linalg.norm(centre - frame_glance) <= cluster.radius
+        for centre, cluster in zip(_centres(product.glances), product.glances, strict=True)
+    )
 
 
 def _centres(clusters: Iterable[Cluster]) -> Floats:

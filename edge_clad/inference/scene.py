@@ -17,6 +17,8 @@ from edge_clad.storage.manifest import Product
 _BENEFIT_OF_DOUBT = 1.25
 # Of the products whose locators claim one thing, those are scored whose misfit is within this of the least.
 _MISFIT_MARGIN = 1.5
+# Up to this, a thing has the size and the colours of the product's parts.
+_TYPICAL_MISFIT = 2.0
 
 
 class _Claim(NamedTuple):
@@ -52,11 +54,8 @@ class Scene:
         return [claim.found for claim in (*best, *self._left_over(self._witness(best), best))]
 
     def _as_parts(self, likely: Product | None) -> list[Finding]:
-        if first := self._expected or likely:
-            own = [self._reader.read(first, found) for found in self._reader.find(first)]
-            whole = [each for each in own if each.obstacle != "cut_off"]
-            if whole and all(each.is_good and list(each.rivals) == [first] for each in whole):
-                return own
+        if (first := self._expected or likely) and self._explains_all(first):
+            return [self._reader.read(first, found) for found in self._reader.find(first)]
 
         settled = (
             _likeliest([self._reader.read(*claim) for claim in claims], self._expected)
@@ -68,6 +67,20 @@ class Scene:
         findings = [*known, *(self._reader.read(*claim) for claim in self._left_over(witness, accepted))]
         return [self._as_expected(each) for each in findings] or [self._reader.read_outline(witness, None)]
 
+    def _explains_all(self, product: Product) -> bool:
+        """Whether all in the frame are parts of this product and of no other, so that no other need search it."""
+        things = [found for found in self._reader.find(product) if found.kind != "cut_off"]
+        if not things or any(found.kind != "part" for found in things):
+            return False
+        if product is not self._expected and any(found.misfit > _TYPICAL_MISFIT for found in things):
+            return False  # Its network would probably run in vain.
+        return all(
+            (finding := self._reader.read(product, found)).recognised
+            and list(finding.rivals) == [product]
+            and (finding.is_good or found.misfit <= _TYPICAL_MISFIT)
+            for found in things
+        )
+
     def _as_whole_frame(self, expected: Product | None) -> Finding:
         best = _likeliest([self._reader.read(product, None) for product in self._reader.likely_whole()], expected)
         return self._reader.read(expected, None)._replace(recognised=best.recognised) if expected else best
@@ -75,7 +88,7 @@ class Scene:
     def _unless_whole_frame(self, parts: list[Finding]) -> list[Finding]:
         """A frame in which no part is good may show a product that is judged whole."""
         known = [each for each in parts if each.recognised]
-        if any(each.is_good for each in parts) or (self._expected and known):
+        if any(each.is_good for each in parts) or (known and (self._expected or not self._reader.may_be_whole())):
             return parts
         frame = self._as_whole_frame(None)
         if not frame.recognised:

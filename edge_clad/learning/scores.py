@@ -7,7 +7,7 @@ import numpy as np
 
 from edge_clad.detectors.interface import Case
 from edge_clad.imaging.views import sharpness
-from edge_clad.inference.recognition import fit_cluster, with_cluster
+from edge_clad.inference.recognition import fit_cluster, glance, with_cluster
 from edge_clad.inference.scoring import Scorer
 from edge_clad.inference.thresholds import predicted_quantile
 from edge_clad.learning.draft import Draft
@@ -40,6 +40,8 @@ def add_batch(draft: Draft, trained: Trained, workers: Workers) -> None:
         clusters=with_cluster(product.clusters, fit_cluster(descriptors)),
         least_sharpness=min(least, product.least_sharpness) if product.good_scores else least,
     )
+    if not product.located and (product.glances or not product.clusters):
+        draft.change_product(task, glances=with_cluster(product.glances, fit_cluster([*map(glance, views)])))
     if not (judged := trained.judged[: _MOST_TILED_PHOTOS if product.tiles > 1 else None]):
         return
     scorer = draft.scorer(draft.manifest.product(task))

@@ -67,6 +67,8 @@ class Product(Frozen):
     trained: Digest | None = None
     """The fingerprints of the photos that it was trained on, one a line. None if there is no record."""
     clusters: tuple[Cluster, ...] = ()
+    glances: tuple[Cluster, ...] = ()
+    """Where its whole frames lie among tiny thumbnails. Empty if that is not known of every batch."""
     located: Located | None = None
     """None if whole frames are judged."""
     least_sharpness: float = 0.0
