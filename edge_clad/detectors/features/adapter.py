@@ -18,6 +18,9 @@ _OWN_DIRECTIONS, _OWN_WEIGHT = 48, 0.5
 _CONTEXT_DIRECTIONS = 32
 _PLACE_WEIGHT = 15.0
 _NEAREST = 3
+# And by the colouring of its whole view, since what is right on one variant of a product may be wrong on another.
+_COLOURING_CELLS, _COLOURING_WEIGHT = 3, 58.0
+_HUES = torch.tensor([[1, -1, 0], [1, 1, -2]]).T / torch.tensor([2, 6]).sqrt()
 
 _POSITION_CELLS = 12
 # Makes the position embedding learn faster, without which a missing part is painted as missing.
@@ -95,7 +98,7 @@ class Adapter(nn.Module):
     def __init__(self, channels: int, settings: Settings) -> None:
         super().__init__()
         count = min(settings.directions, channels // 2)
-        self.key_width = min(count, _OWN_DIRECTIONS) + min(count, _CONTEXT_DIRECTIONS) + 2
+        self.key_width = min(count, _OWN_DIRECTIONS) + min(count, _CONTEXT_DIRECTIONS) + 2 + 2 * _COLOURING_CELLS**2
         self.layout_cells = max(2, settings.side_px // PATCH_PX // 2)
         layout_channels = min(count, _LAYOUT_DIRECTIONS) + 3
         for name in FITTED:
@@ -134,7 +137,9 @@ class Adapter(nn.Module):
         ones = torch.ones_like(patches.present)
         place = torch.cat([ones.cumsum(1), ones.cumsum(2)], -1) * (_PLACE_WEIGHT / ones.sum().sqrt())
         own, context = patches.coordinates[..., :_OWN_DIRECTIONS], patches.coordinates[..., :_CONTEXT_DIRECTIONS]
-        return torch.cat([_OWN_WEIGHT * own, pooled(context), place], -1)
+        return torch.cat(
+            [_OWN_WEIGHT * own, pooled(context), place, _COLOURING_WEIGHT * _colouring(patches) * ones], -1
+        )
 
     def nearest(self, patches: Patches) -> Tensor:
         """Each patch's nearest exemplars, by their row."""
@@ -206,6 +211,13 @@ def excused(residual: Tensor, excuses: Tensor) -> Tensor:
     taken = torch.minimum(along, 1.2 * sizes) * ((along / (size + 1e-6) - 0.35) * 8).clamp(0, 1)
     explained = (taken * (2 * along - taken)).amax(-1, keepdim=True)
     return (size.square() - explained).clamp(min=0).sqrt()
+
+
+def _colouring(patches: Patches) -> Tensor:
+    """A tiny picture of how the view's hues differ from their mean, which no change of light alters."""
+    hues = patches.colours @ _HUES
+    hues = (hues - hues.sum((1, 2), keepdim=True) / patches.present.sum()) * patches.present
+    return pooled(stretched(pooled(hues), (3 * _COLOURING_CELLS,) * 2))[:, 1::3, 1::3].flatten()
 
 
 def _mean_row(table: Tensor, rows: Tensor) -> Tensor:
