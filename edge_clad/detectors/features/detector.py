@@ -31,6 +31,7 @@ class FeatureDetector(Detector):
     patch_px = PATCH_PX
     outlier_limits = (2.5, 0.25)
     cross_fits = True
+    can_settle = True
     top_share = TOP_SHARE
 
     @property

@@ -45,6 +45,7 @@ def train_inpainter(
     """Of the adapters only the task's is trained, so the others fit old and new versions of the network alike."""
     learner = _Inpainting(inpainter, adapters, curriculum, {**replay, curriculum.task: new}, run)
     train(learner, new, replay, steps, "Training", run, curriculum.turns)
+    inpainter.requires_grad_(True)
     for module in (inpainter, *adapters.values()):
         module.cpu()
 
@@ -71,7 +72,8 @@ class _Inpainting:
         for product, adapter in adapters.items():
             adapter.to(run.device).requires_grad_(product == self._task)
         own = [weight for name, weight in adapters[self._task].named_parameters() if not name.startswith("outliner.")]
-        self._optimiser = Optimiser([*inpainter.parameters(), *own], _RATE)
+        inpainter.requires_grad_(not curriculum.is_settled)
+        self._optimiser = Optimiser([*(each for each in inpainter.parameters() if each.requires_grad), *own], _RATE)
         # Drawing noise afresh would take a tenth of each step.
         self._noise = _NOISE * torch.randn(
             4 * max(each.draft.numel() for examples in donors.values() for each in examples), device=run.device
