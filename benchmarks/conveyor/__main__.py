@@ -12,7 +12,7 @@ from benchmarks.measure import save
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("experiments", nargs="*", default=["steady", "overload", "learning", "soak"])
+    parser.add_argument("experiments", nargs="*", default=["soak", "steady", "overload", "learning"])
     parser.add_argument("--preset", default="balanced")
     parser.add_argument("--scale", type=float, default=1.0, help="of the numbers of parts; a trial run saves nothing")
     arguments = parser.parse_args()

@@ -30,9 +30,9 @@ from edge_clad.server.access import Tokens
 from edge_clad.server.app import build_app
 from edge_clad.server.teaching import teaching_routes
 from edge_clad.work import silent
-from tests.drawn import TINY, save_video
+from tests.drawn import save_video
 from tests.line.test_line import Listener
-from tests.serving import eventually
+from tests.serving import eventually, rename_product
 
 BELT, PITCH_PX, STEP_PX, RATE = Belt("green", 300, 640), 240, 32, 25
 
@@ -54,18 +54,21 @@ def command(*arguments):
 
 
 @pytest.fixture(scope="module")
-def taught(tmp_path_factory):
+def taught(tiny_home, tmp_path_factory):
     """A station that was taught by letting twelve good parts run past, and the photos that it took of them."""
     folder, photos, learn = tmp_path_factory.mktemp("belt"), [], Station.learn
 
-    def learn_quickly(station, task, paths, **options):
+    def look_and_learn(station, task, paths, **options):
         photos.extend(map(read_image, paths))
-        return learn(station, task, paths, **options | {"settings": TINY})
+        return learn(station, task, paths, **options)
 
+    station = Station.open(shutil.copytree(tiny_home, folder / "home"), device="pc")  # For its backbone and settings.
+    rename_product(station, "gear", "other")
     video = save_video(folder / "good.avi", belt_with(12)[1])
-    with mock.patch.object(Station, "learn", learn_quickly):
+    with mock.patch.object(Station, "learn", look_and_learn):
         command("learn", "--home", folder / "home", "--device", "pc", "--task", "gear", "--source", video, "--track")
-    return Station.open(folder / "home", device="pc"), photos
+    station.forget("other")
+    return station, photos
 
 
 def test_teaching_takes_one_photo_of_each_part_with_no_other_in_it(taught):

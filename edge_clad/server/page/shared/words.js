@@ -24,6 +24,7 @@ const STAGES = {
   "Finding the part": "Finding the part",
   "Reading photos": "Reading the photos",
   "Looking at the photos": "Looking at the photos",
+  "Comparing photos": "Looking at the photos",
   Features: "Looking at the photos",
   Calibrating: "Setting the threshold",
   "Testing on drawn defects": "Testing on drawn defects",
