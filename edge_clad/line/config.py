@@ -89,6 +89,8 @@ class LineConfig(Frozen):
             raise EdgeCladError("give --track or --every, not both")
         if (self.track or self.every_s is not None) and not self.cameras:
             raise EdgeCladError(f"{'--track' if self.track else '--every'} needs a --source")
+        if self.track and self.gpio and self.gpio.trigger_pin is not None:
+            raise EdgeCladError("give --track or a trigger_pin, not both: each part would be judged and pulsed twice")
         if self.modbus:
             self.modbus.check()
         if self.gpio:

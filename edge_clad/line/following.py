@@ -36,8 +36,12 @@ def follow_parts(line: Line, max_wait_s: float) -> None:
     others = {other: source.keep_newest(BACKLOG) for other, source in rest}
 
     def find(picture: Pixels) -> list[Found]:
-        with (supervisor := line.supervisor).timing():
-            found = line.station.find_parts(picture, line.state.expected.task_at(name))
+        (supervisor := line.supervisor).finding_since = time.monotonic()
+        try:
+            with supervisor.timing():
+                found = line.station.find_parts(picture, line.state.expected.task_at(name))
+        finally:
+            supervisor.finding_since = math.inf
         supervisor.covered_since = min(supervisor.covered_since, time.monotonic()) if is_covered(found) else math.inf
         return found
 

@@ -42,6 +42,8 @@ class Supervisor:
     def __init__(self, line: "Line") -> None:
         self.broken: str | None = None
         """A fault that only a restart mends."""
+        self.finding_since = math.inf
+        """Since when the tracker has been searching one frame."""
         self.covered_since = math.inf
         """Since when the tracked camera has shown something other than the belt."""
         self.hang_s = line.config.hang_s
@@ -110,6 +112,9 @@ class Supervisor:
         faults += [self._station_fault, self.broken, "the station is stopping" if line.closed.is_set() else None]
         if self.hangs:
             faults.append(f"an inspection has taken over {self.hang_s:g} s")
+        # A part that nobody has found gets no reject pulse, so this cannot wait until it counts as a hang.
+        if (gpio := line.config.gpio) and time.monotonic() - self.finding_since > (gpio.delay_ms or math.inf) / 1000:
+            faults.append("finding parts has stalled for longer than they take to reach the ejector")
         if time.monotonic() - self.covered_since > _LONGEST_COVER_S:
             faults.append("the camera does not show the belt that was learned: check its lens and the light")
         if status and not status.tasks:

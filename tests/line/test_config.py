@@ -35,6 +35,7 @@ def test_every_key_is_documented_and_the_examples_load(tmp_path):
         ("[[cameras]]\nsource = 'rtsp://user:hunter2@camera'", "such as [cameras.top]"),
         ("[cameras.top]\nsource = ['rtsp://user:hunter2@camera']", "source cannot be that"),
         ("[cameras.'a b']", "cannot be named"),
+        ("track = true\n[cameras.top]\n[gpio]\ntrigger_pin = 4", "pulsed twice"),
         ("every_s = 1", "needs a --source"),
     ],
 )

@@ -16,7 +16,7 @@ from edge_clad import EdgeCladError, Station
 from edge_clad.cli.app import app
 from edge_clad.imaging.files import read_image
 from edge_clad.line import following
-from edge_clad.line.config import LineConfig
+from edge_clad.line.config import GpioConfig, LineConfig
 from edge_clad.line.jobs import Job
 from edge_clad.line.running import running
 from edge_clad.line.sources import opening, simulated
@@ -168,6 +168,17 @@ def test_a_second_camera_shows_the_part_that_passes_however_late_the_tracker_is(
     assert (heard[2].camera, heard[2].inspection.reason) == ("side", "empty")
     lanes = [conveyor.placed(index).y for index in range(4)]
     assert [each.passage.y for each in heard[:-1]] == pytest.approx(lanes, abs=6)
+
+
+def test_a_tracker_that_stalls_is_a_fault_as_soon_as_an_unfound_part_could_reach_the_ejector(taught, monkeypatch):
+    released, cameras = threading.Event(), {"top": Recording(belt_with(4, seed=1)[1][:1])}
+    monkeypatch.setattr(taught[0], "find_parts", lambda *_: released.wait(60) and [])
+    monkeypatch.setattr("edge_clad.line.running.configured_outputs", lambda *_: ())
+    with recorded_line(taught[0], monkeypatch, cameras, Listener(), gpio=GpioConfig(reject_pin=4, delay_ms=50)) as line:
+        faults = eventually(line.supervisor.faults)
+        released.set()
+        assert faults == ["finding parts has stalled for longer than they take to reach the ejector"]
+        eventually(lambda: not line.supervisor.faults())
 
 
 def test_a_covered_lens_is_a_fault(taught, monkeypatch):

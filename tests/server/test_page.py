@@ -32,8 +32,8 @@ pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chro
 expect.set_options(timeout=60_000)
 
 MARKUP = '<img src=x onerror="oops()">&amp;/'
-# The page's waits of one to three seconds, between its questions, take a third of a second.
-HURRY = "const wait = setTimeout; window.setTimeout = (work, ms) => wait(work, ms >= 1000 && ms <= 3000 ? 330 : ms)"
+# The page's waits of one to three seconds, between its questions, take half a second.
+HURRY = "const wait = setTimeout; window.setTimeout = (work, ms) => wait(work, ms >= 1000 && ms <= 3000 ? 500 : ms)"
 STRANGER = np.kron(np.random.default_rng(0).integers(0, 255, (8, 8, 3), np.uint8), np.ones((64, 64, 1), np.uint8))
 
 
