@@ -1,0 +1,1 @@
+"""A station's whole life: fifty products, and a hundred updates and corrections among them."""
