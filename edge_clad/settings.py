@@ -76,6 +76,7 @@ class Settings(Frozen):
     replay_images: Annotated[int, Field(ge=0)] = 48
     check_samples: Annotated[int, Field(ge=0, le=32)] = 12
     guard: bool = True
+    settles_at: PositiveInt = 8
     strategy: Literal["distillation", "replay", "icarl", "gdumb"] = "distillation"
     selection: Literal["random", "herding", "gss"] = "random"
     shares: Shares = "balanced"

@@ -154,7 +154,12 @@ def _verdicts(learned: Mapping[Test, bool], left: Mapping[Test, bool], end: Mapp
     def errors(right: Mapping[Test, bool]) -> dict[str, int]:
         wrong = Counter(test.is_bad for test in right if not right[test])
         bad = sum(test.is_bad for test in right)
-        return {"false_rejects": wrong[False], "good": len(right) - bad, "missed_defects": wrong[True], "defective": bad}
+        return {
+            "false_rejects": wrong[False],
+            "good": len(right) - bad,
+            "missed_defects": wrong[True],
+            "defective": bad,
+        }
 
     flipped = Counter(test.is_bad for test in end if learned[test] and not end[test])
     return {

@@ -47,7 +47,9 @@ def calibrate(draft: Draft, workers: Workers, trained: Trained | None = None) ->
     if not trained:
         return
     task = trained.batch.task
-    others = [product for product in draft.manifest.products if product.name != task and draft.can_resume(product)]
+    others = [
+        each for each in map(draft.manifest.product, trained.checks) if each.name != task and draft.can_resume(each)
+    ]
     draft.manifest = draft.manifest.with_products(
         calibrator.carried_over(product, trained.checks[product.name])
         for product in tracked(others, "Checking known products", len(others), workers.progress)

@@ -1,6 +1,7 @@
 """A change to the station that is being worked out. Nothing is stored until it is committed."""
 
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,7 @@ class Draft:
         """The settings that every stage reads. A plan may lower their counts, for this change alone."""
         self.detector = detector_for(self.settings)
         self.store = self.store_before = ReplayStore(stored.all_samples(), manifest.budget_bytes, self.settings)
+        self._can_resume = cache(lambda digest: self.detector.can_resume(load_adapter(stored.blob(digest))))
         self._network = lru_cache(2)(lambda digest: Network(stored.blob(digest), 1))
 
     @property
@@ -62,7 +64,17 @@ class Draft:
 
     def can_resume(self, product: Product) -> bool:
         """Whether it has an adapter that fits the network that is trained today."""
-        return bool(product.adapter) and self.detector.can_resume(load_adapter(self.stored.blob(product.adapter)))
+        return bool(product.adapter) and self._can_resume(product.adapter)
+
+    def is_settled(self, task: str) -> bool:
+        """Whether so many other products rely on the shared network that it no longer learns.
+
+        From then on a `learn` leaves their models alone, and its cost does not grow with their number.
+        """
+        if not self.detector.can_settle or self.settings.strategy == "gdumb":
+            return False
+        others = (each for each in self.manifest.products if each.name != task and self.can_resume(each))
+        return any(islice(others, self.settings.settles_at - 1, None))
 
     def inspector(self) -> Inspector:
         """Of the products that have been learned, as they stand in the draft."""

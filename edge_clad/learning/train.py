@@ -21,6 +21,7 @@ from edge_clad.learning.prepare import Batch
 from edge_clad.replay.augmentation import augment
 from edge_clad.replay.codecs import Codec, LearningCodec, Recalled, plain_codec
 from edge_clad.replay.selection import gss_order, herding_order
+from edge_clad.replay.store import ReplayStore
 from edge_clad.runtime.graphs import Adapter, Encoder
 from edge_clad.storage.limit import require_room_to_train
 from edge_clad.work import Workers, tracked
@@ -51,7 +52,7 @@ class Trained:
     batch: Batch
     """Without the photos that proved odd."""
     checks: Mapping[str, Sequence[Pixels]]
-    """Each known product's check views."""
+    """The check views of the batch's product and, if the shared network has changed, of the others."""
     held_out: Callable[[int], Adapter] | None
     stand_ins: Sequence[Photo] = ()
     """If the product was started afresh from its samples: those."""
@@ -73,7 +74,7 @@ class Trained:
 
 
 def train(draft: Draft, batch: Batch, workers: Workers, modules: Modules | None = None) -> Trained:
-    """Puts the batch's product on a new network."""
+    """Puts the batch's product on the newest network, which is a new one unless it has settled."""
     from edge_clad.training.run import Run
 
     task, models, stored, store = batch.task, draft.models, draft.stored, draft.store
@@ -81,20 +82,27 @@ def train(draft: Draft, batch: Batch, workers: Workers, modules: Modules | None 
     run = Run.seeded(draft.settings, photos_so_far, workers.threads, workers.progress)
     codec = modules.codec(stored.blob(models.restorer) if models.restorer else None, run)
     _require_room(draft, batch, codec)
-    replay = store.recall(task, "replay", run.settings.replay_images, codec, run.rng)
-    checks = {name: _views(own) for name, own in store.recall(task, "check", _CHECK_VIEWS, codec, run.rng).items()}
+    is_settled = draft.is_settled(task)
+    concerned = store.of_task(task) if is_settled else store
+    replay = (store if isinstance(codec, LearningCodec) else concerned).recall(
+        task, "replay", run.settings.replay_images, codec, run.rng
+    )
+    checks = _check_views(concerned, task, codec, run)
     if isinstance(codec, LearningCodec):
         codec.learn([*_views(batch.training_views), *batch.corrections], replay, store.turns())
         draft.change_models(restorer=stored.add_blob(codec.weights()))
 
-    adapters = {each.name: stored.blob(each.adapter) for each in draft.manifest.products if draft.can_resume(each)}
+    products = [draft.manifest.product(task)] if is_settled else draft.manifest.products
+    adapters = {each.name: stored.blob(each.adapter) for each in products if draft.can_resume(each)}
     own = {name: _views(recalled) for name, recalled in replay.items()}
     is_afresh = task not in adapters and bool(draft.manifest.product(task).network)
     stand_ins = _stand_ins(batch, [*own.pop(task), *checks[task]]) if is_afresh else []
     resumed = stored.blob(models.checkpoint) if models.checkpoint and run.settings.strategy != "gdumb" else None
     trainer = modules.trainer(draft.encoder, resumed, adapters, run)
     replayed = {name: views for name, views in own.items() if name in adapters}
-    taught = trainer.learn(plan_curriculum(draft, batch, stand_ins, replayed, codec, run))
+    taught = trainer.learn(
+        replace(plan_curriculum(draft, batch, stand_ins, replayed, codec, run), is_settled=is_settled)
+    )
     batch = batch.without(taught.odd, "it scores far above the other photos, so it may show a defect")
 
     ranked = _by_merit(batch, draft.encoder, trainer, run)
@@ -102,6 +110,8 @@ def train(draft: Draft, batch: Batch, workers: Workers, modules: Modules | None 
     network, adapter = map(
         stored.add_blob, trainer.export(task, [*ranked, *_views(batch.check_views), *batch.corrections][0])
     )
+    if is_settled and network != models.network:  # Another release may export the same weights differently.
+        checks = _check_views(store, task, codec, run)
     draft.change_models(network=network, checkpoint=stored.add_blob(trainer.checkpoint()))
     _note_photos(draft, batch)
     draft.change_product(
@@ -133,7 +143,7 @@ def plan_curriculum(
     if kind := settings.augmentation:
         others = {name: [*own, *(augment(view, kind, run.rng) for view in own)] for name, own in others.items()}
     # Where a tile lay is not stored, so a tiled product is trained on all of its tiles.
-    framings = [draft.framing(each.name) for each in draft.manifest.products if each.tiles == 1]
+    framings = [draft.framing(name) for name in (task, *others) if draft.manifest.product(name).tiles == 1]
     masks = {each.product.name: each.watched(each.usual_placement) for each in framings}
     return Curriculum(
         task=task,
@@ -159,6 +169,10 @@ def _require_room(draft: Draft, batch: Batch, codec: Codec) -> None:
     if draft.manifest.limit_bytes is not None:
         sizes = [len(codec.encode(view)) for view in views[:1]] * len(views) + [each.size for each in batch.corrections]
         require_room_to_train(draft.stored, draft.manifest, sizes)
+
+
+def _check_views(store: ReplayStore, task: str, codec: Codec, run: Run) -> dict[str, list[Pixels]]:
+    return {name: _views(own) for name, own in store.recall(task, "check", _CHECK_VIEWS, codec, run.rng).items()}
 
 
 def _stand_ins(batch: Batch, views: Sequence[Pixels]) -> list[Photo]:

@@ -36,6 +36,10 @@ class ReplayStore:
         """How often each product is replayed, beside the others."""
         return replay_turns({name: len(self.of_role(name, "replay")) for name in self.samples}, self._settings)
 
+    def of_task(self, task: str) -> "ReplayStore":
+        """Without the other products."""
+        return ReplayStore({task: self.samples.get(task, ())}, self._budget_bytes, self._settings)
+
     def recall(
         self, task: str, role: Role, total: int, codec: Codec, rng: np.random.Generator
     ) -> dict[str, list[Recalled]]:
