@@ -11,6 +11,7 @@ import tomli
 
 from benchmarks.life.living import Life, Size, events
 from benchmarks.life.products import Camera, catalogue
+from benchmarks.life.shortcuts import shortcuts
 from benchmarks.measure import DATA, RESULTS, save
 from edge_clad.sizes import parse_size
 
@@ -43,6 +44,7 @@ def main() -> None:
     parser.add_argument("--set", action="append", default=[], metavar="TOML", help="a setting, such as settles_at=99")
     parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--photos", type=Path, help="a folder that keeps the photos between runs")
+    parser.add_argument("--cache", type=Path, help="a folder that keeps the features, for the cells to share")
     parser.add_argument("--out", type=Path, default=RESULTS / "life")
     parser.add_argument("--timed", type=int, default=3, metavar="RUNS", help="of the second and of the last learn")
     options = parser.parse_args()
@@ -56,7 +58,8 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as scratch:
                 started = time.process_time()
                 life = Life(Path(scratch, "station"), size, {"replay": replay, "budget": budget})
-                result = life.live(products, camera)
+                with shortcuts(options.cache):
+                    result = life.live(products, camera)
                 if result["done"]["learn"] == len(products):
                     known = {"second": 1, "last": len(products) - 1}
                     result["learn_cpu_s"] = {
