@@ -15,9 +15,9 @@ from benchmarks.life.shortcuts import shortcuts
 from benchmarks.measure import DATA, RESULTS, save
 from edge_clad.sizes import parse_size
 
-# The views are those of `fast`, so that the samples are as large as real ones. All else is cut down.
+# The views and the encoder are those of `fast`, so the samples are as large as real ones. All else is cut down.
+# A threshold from eight photos is so loose that no verdict could flip, unless more false rejects are allowed.
 _SMALL = {
-    "blocks": [[2]],
     "directions": 32,
     "width": 16,
     "exemplars": 256,
@@ -29,7 +29,16 @@ _SMALL = {
     "scale_steps": 2,
 }
 SIZES = {
-    "small": Size("fast", first_photos=8, update_photos=5, test_photos=3, most_px=320, locate="off", settings=_SMALL),
+    "small": Size(
+        "fast",
+        first_photos=8,
+        update_photos=5,
+        test_photos=3,
+        most_px=320,
+        locate="off",
+        false_rejects=0.05,
+        settings=_SMALL,
+    ),
     "fast": Size("fast", first_photos=20, update_photos=10, test_photos=5, most_px=1024),
     "balanced": Size("balanced", first_photos=20, update_photos=10, test_photos=10, most_px=2048),
 }

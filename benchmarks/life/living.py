@@ -6,13 +6,15 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from benchmarks.life.products import Camera, Product
 from edge_clad import BudgetError, EdgeCladError, Station
+from edge_clad.evaluation.metrics import image_auroc
+from edge_clad.storage.manifest import DEFAULT_FALSE_REJECTS
 
 Action = Literal["learn", "update", "good", "defect"]
 """The last two are corrections."""
@@ -30,6 +32,7 @@ class Size:
     """Of good parts, and as many of bad ones, for each batch."""
     most_px: int
     locate: Literal["auto", "off"] = "auto"
+    false_rejects: float = DEFAULT_FALSE_REJECTS
     settings: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -45,6 +48,14 @@ class Test(NamedTuple):
     batch: int
     is_bad: bool
     photo: Path
+
+
+class Verdict(NamedTuple):
+    is_right: bool
+    score: float
+
+
+Verdicts = dict[Test, Verdict]
 
 
 def events(products: Sequence[Product], camera: Camera, size: Size) -> Iterator[Event]:
@@ -84,8 +95,8 @@ class Life:
         """It ends early once the budget cannot hold another product."""
         life = list(events(products, camera, self._size))
         last_change = {event.product: at for at, event in enumerate(life)}
-        when_learned: dict[Test, bool] = {}
-        when_left: dict[Test, bool] = {}
+        when_learned: Verdicts = {}
+        when_left: Verdicts = {}
         done, refused, model_bytes = Counter[str](), Counter[str](), []
         for at, event in enumerate(life):
             if event.action == "learn" and event.product in (products[1], products[-1]):
@@ -141,33 +152,44 @@ class Life:
             worst = (max if event.action == "good" else min)(scores, key=scores.__getitem__)
             station.correct(task, worst, event.action)
         else:
-            station.learn(task, event.photos, **self._options)
+            if station.learn(task, event.photos, **self._options).task.false_rejects != self._size.false_rejects:
+                station.set(task=task, false_rejects=self._size.false_rejects)
 
-    def _judge(self, tests: Sequence[Test]) -> dict[Test, bool]:
-        """Whether each verdict is right, with the test's product expected."""
-        return {test: (self._station.inspect(test.photo, test.task).verdict != "good") == test.is_bad for test in tests}
-
-
-def _verdicts(learned: Mapping[Test, bool], left: Mapping[Test, bool], end: Mapping[Test, bool]) -> dict[str, Any]:
-    """Each says which verdicts were right: when their batch was new, after their product's last change, at the end."""
-
-    def errors(right: Mapping[Test, bool]) -> dict[str, int]:
-        wrong = Counter(test.is_bad for test in right if not right[test])
-        bad = sum(test.is_bad for test in right)
+    def _judge(self, tests: Sequence[Test]) -> Verdicts:
+        """With each test's product expected, as on a line."""
+        results = {test: self._station.inspect(test.photo, test.task) for test in tests}
         return {
-            "false_rejects": wrong[False],
-            "good": len(right) - bad,
-            "missed_defects": wrong[True],
-            "defective": bad,
+            test: Verdict((result.verdict != "good") == test.is_bad, result.score or 0.0)
+            for test, result in results.items()
         }
 
-    flipped = Counter(test.is_bad for test in end if learned[test] and not end[test])
+
+def _verdicts(learned: Verdicts, left: Verdicts, end: Verdicts) -> dict[str, Any]:
+    """As they were when their batch was new, after their product's last change, and at the end."""
+
+    def flips(before: Verdicts, after: Verdicts) -> int:
+        return sum(before[test].is_right and not after[test].is_right for test in before)
+
     return {
-        "at_the_end": errors(end),
-        "when_learned": errors(learned),
-        "first_batches": errors({test: right for test, right in end.items() if not test.batch}),
-        "flips": {"good": flipped[False], "defective": flipped[True]},
-        "mended": sum(end[test] and not learned[test] for test in end),
-        "flips_by_others": sum(right and not end[test] for test, right in left.items()),
+        "at_the_end": _errors(end),
+        "when_learned": _errors(learned),
+        "first_batches": _errors({test: verdict for test, verdict in end.items() if not test.batch}),
+        "flips": flips(learned, end),
+        "flips_to_missed": flips({test: verdict for test, verdict in learned.items() if test.is_bad}, end),
+        "mended": flips(end, learned),
+        "flips_by_others": flips(left, end),
         "left_alone": len(left),
+    }
+
+
+def _errors(verdicts: Verdicts) -> dict[str, float]:
+    wrong = Counter(test.is_bad for test, verdict in verdicts.items() if not verdict.is_right)
+    scores, bad = np.array([each.score for each in verdicts.values()]), np.array([test.is_bad for test in verdicts])
+    tasks = np.array([test.task for test in verdicts])
+    return {
+        "false_rejects": wrong[False],
+        "good": int((~bad).sum()),
+        "missed_defects": wrong[True],
+        "defective": int(bad.sum()),
+        "image_auroc": fmean(image_auroc(scores[tasks == task], bad[tasks == task]) for task in set(tasks)),
     }
