@@ -81,7 +81,7 @@ def tests_of(event: Event, camera: Camera, size: Size) -> list[Test]:
     return [
         Test(event.product.name, event.batch, kind == "bad", photo)
         for kind in ("good", "bad")
-        for photo in camera.photos(event.product, kind, range(size.test_photos), event.batch)  # type: ignore[arg-type]
+        for photo in camera.photos(event.product, kind, range(size.test_photos), event.batch)
     ]
 
 

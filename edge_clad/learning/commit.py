@@ -23,7 +23,8 @@ def commit(draft: Draft, summary: str, threads: int, corrected: Collection[str] 
         return  # It must not take the place of the change that can be undone.
     for before in draft.before.products:
         _require_still_caught(before, draft.manifest.product(before.name), corrected)
-    if draft.manifest.models != draft.before.models:
+    lacks_score = any(product.reference_score is None for product in draft.manifest.products)
+    if draft.manifest.models != draft.before.models or (lacks_score and draft.models.reference):
         draft.manifest = with_reference(draft.stored, draft.manifest, threads)
     draft.stored.save(draft.manifest, draft.store.samples, summary)
 

@@ -84,9 +84,8 @@ def train(draft: Draft, batch: Batch, workers: Workers, modules: Modules | None 
     _require_room(draft, batch, codec)
     is_settled = draft.is_settled(task)
     concerned = store.of_task(task) if is_settled else store
-    replay = (store if isinstance(codec, LearningCodec) else concerned).recall(
-        task, "replay", run.settings.replay_images, codec, run.rng
-    )
+    rehearsed = store if isinstance(codec, LearningCodec) else concerned  # A codec's network never settles.
+    replay = rehearsed.recall(task, "replay", run.settings.replay_images, codec, run.rng)
     checks = _check_views(concerned, task, codec, run)
     if isinstance(codec, LearningCodec):
         codec.learn([*_views(batch.training_views), *batch.corrections], replay, store.turns())
@@ -100,9 +99,7 @@ def train(draft: Draft, batch: Batch, workers: Workers, modules: Modules | None 
     resumed = stored.blob(models.checkpoint) if models.checkpoint and run.settings.strategy != "gdumb" else None
     trainer = modules.trainer(draft.encoder, resumed, adapters, run)
     replayed = {name: views for name, views in own.items() if name in adapters}
-    taught = trainer.learn(
-        replace(plan_curriculum(draft, batch, stand_ins, replayed, codec, run), is_settled=is_settled)
-    )
+    taught = trainer.learn(plan_curriculum(draft, batch, stand_ins, replayed, codec, run))
     batch = batch.without(taught.odd, "it scores far above the other photos, so it may show a defect")
 
     ranked = _by_merit(batch, draft.encoder, trainer, run)
@@ -155,6 +152,7 @@ def plan_curriculum(
         freedom=draft.framing(task).freedom,
         replay=others,
         turns=store.turns(),
+        is_settled=draft.is_settled(task),
         masks={name: _small(mask) for name, mask in masks.items() if mask is not None},
         footprints={each.product.name: each.footprint for each in framings if each.footprint is not None},
     )

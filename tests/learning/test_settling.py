@@ -42,6 +42,8 @@ def test_a_further_product_leaves_the_network_and_the_others_exactly_as_they_wer
     assert (after.models, after.products[1:]) == (before.models, before.products[1:])
     assert after.product("gear").adapter != before.product("gear").adapter
     assert after.product("gear").network == after.models.network
+    settled.correct("gear", unseen(0, "stain"), "defect")
+    assert all(product.reference_score for product in (*after.products, *manifest_of(settled).products))
 
 
 def test_the_others_follow_if_another_release_exports_the_same_weights_differently(settled, monkeypatch):
