@@ -121,12 +121,13 @@ PRESETS = {
         side_px=448, exemplars=4096, directions=128, width=128, steps=400, drawn_defects=160, outliner_steps=400
     ),
     "paper": Settings(
-        detector="pixels",
+        detector="template",
         replay="scale",
         batch_size=2,
-        steps=1500,
+        steps=600,
+        scale_steps=200,
         pix2pix_width=8,
-        max_photos=320,
+        max_photos=160,
         replay_images=96,
         guard=False,
     ),

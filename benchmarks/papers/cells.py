@@ -1,5 +1,6 @@
 """Every experiment on the stream. A cell is one detector with one memory, learning all the products in turn."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
@@ -10,6 +11,8 @@ USUAL, SMALL, TINY = DEFAULT_BUDGET_BYTES, 2**20, 128 * 2**10
 BUDGETS = (TINY, SMALL, USUAL, 32 * 2**20)
 THUMBNAILS_PX = (16, 32, 64, 128)
 INPAINTERS = ("pixels", "features")
+"""Those that all of the papers' tables have. The `paper` preset's own, `template`, is only compared at equal bytes."""
+CODEC_DETECTORS = ("cae", "vae", "sr")
 CODECS = ("raw", "scale", "webp")
 
 RECOMMENDATIONS: list[dict[str, Any]] = [
@@ -20,6 +23,8 @@ RECOMMENDATIONS: list[dict[str, Any]] = [
     *({"augmentation": kind} for kind in get_args(Augmentation)),
 ]
 
+_PLAIN_PIXELS: dict[str, Any] = {"detector": "pixels", "max_photos": 320}
+
 # The paper compares 30 epochs with 50.
 _LONGER = 50 / 30
 
@@ -27,7 +32,7 @@ _LONGER = 50 / 30
 @dataclass(frozen=True)
 class Cell:
     detector: str
-    """cae, vae, sr, or Inpaint on pixels or features."""
+    """cae, vae, sr, or Inpaint: the paper's on pixels, or ours with a template or on features."""
     memory: str
     """single (a model for each task), none, unlimited, or a codec: see `modules`."""
     budget_bytes: int = USUAL
@@ -50,7 +55,7 @@ class Cell:
 
     def settings(self, size: Size) -> Settings:
         """As in the paper, the whole budget goes to replay, and no guard keeps a product on an older network."""
-        values = dict(size.pixels)
+        values = dict(size.template) if self.detector == "template" else _PLAIN_PIXELS | size.pixels
         if self.detector == "features":
             values = {key: value for key, value in values.items() if key.startswith(("pix2pix", "scale"))}
             values |= size.features
@@ -84,9 +89,9 @@ def compression_cells() -> list[Cell]:
     return published + [Cell("pixels", memory) for memory in ("raw", "webp")]
 
 
-def headline_cells() -> list[Cell]:
+def headline_cells(detectors: Sequence[str] = INPAINTERS) -> list[Cell]:
     memories = [("none", USUAL), *((codec, budget) for budget in (USUAL, SMALL) for codec in CODECS)]
-    return [Cell(detector, *memory) for detector in INPAINTERS for memory in memories]
+    return [Cell(detector, *memory) for detector in detectors for memory in memories]
 
 
 def scale_variants(detector: str) -> dict[str, Cell]:
@@ -115,7 +120,7 @@ def recommended(changes: dict[str, Any], budget_bytes: int) -> Cell:
 
 def all_cells(seeds: int) -> list[Cell]:
     """The most telling first."""
-    cells = headline_cells() + clad_cells()
+    cells = headline_cells(["template", *INPAINTERS]) + clad_cells()
     cells += [recommended(changes, budget) for budget in (TINY, USUAL) for changes in RECOMMENDATIONS]
     cells += [cell for detector in INPAINTERS for cell in scale_variants(detector).values()]
     cells += thumbnail_sweep() + [cell for codec in CODECS for cell in budget_sweep(codec)]

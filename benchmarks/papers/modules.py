@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from benchmarks.papers.autoencoders import GenerativeCodec, LatentCodec
-from benchmarks.papers.cells import INPAINTERS, Cell
+from benchmarks.papers.cells import CODEC_DETECTORS, Cell
 from edge_clad.detectors.interface import Curriculum, Taught, Trainer
 from edge_clad.detectors.pixels.pix2pix import Pix2Pix
 from edge_clad.detectors.pixels.scale import ScaleCodec
@@ -74,7 +74,7 @@ class CellModules(Modules):
         return ThumbnailCodec(settings.thumbnail_px) if memory == "thumbnails" else super().codec(weights, run)
 
     def trainer(self, encoder: Encoder, checkpoint: bytes | None, adapters: Mapping[str, bytes], run: Run) -> Trainer:
-        if self._cell.detector in INPAINTERS:
+        if self._cell.detector not in CODEC_DETECTORS:
             return super().trainer(encoder, checkpoint, adapters, run)
         codec = self._shared or open_network(self._cell.detector, checkpoint, run)
         return _CodecTrainer(codec, self._shared is not None, encoder, run)

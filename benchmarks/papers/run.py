@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from benchmarks.papers.cells import INPAINTERS, Cell, compression_cells
+from benchmarks.papers.cells import CODEC_DETECTORS, Cell, compression_cells
 from benchmarks.papers.data import view_of
 from benchmarks.papers.fid import frechet_distance, inception_features
 from benchmarks.papers.modules import CellModules, learn_views, open_network
@@ -22,7 +22,7 @@ from edge_clad import BudgetError, Station
 from edge_clad.detectors.pixels.pix2pix import Pix2Pix, to_pixels, to_tensor
 from edge_clad.detectors.pixels.trainer import Inspecting
 from edge_clad.evaluation.datasets import labelled_photos
-from edge_clad.evaluation.evaluate import Scores, score_product
+from edge_clad.evaluation.evaluate import Scores, combine, score_product
 from edge_clad.evaluation.metrics import forgetting
 from edge_clad.imaging.files import Pixels
 from edge_clad.imaging.folders import list_images
@@ -62,9 +62,10 @@ class _CellRun:
             is_last, known = count == len(folders), folders[:count]
             f1.append([self._scores(each, self._size.matrix_photos).pixel_f1 or 0.0 for each in known])
             # A memory's FID does not depend on the detector that it serves, so Inpaint's cells get no curve.
-            if cell.detector not in INPAINTERS or (is_last and cell in compression_cells()):
+            if cell.detector in CODEC_DETECTORS or (is_last and cell in compression_cells()):
                 fid.append([self._fid(each) for each in known])
         final = [self._scores(folder, None) for folder in folders]
+        overall = combine(final)
         statuses = [self._open(home).status() for home in dict.fromkeys(map(self._home, folders))]
         samples = sum(task.samples for status in statuses for task in status.tasks)
         replay_bytes = sum(status.replay.used_bytes for status in statuses)
@@ -72,6 +73,8 @@ class _CellRun:
         return {
             "f1": fmean(scores.pixel_f1 or 0.0 for scores in final),
             "image_auroc": fmean(scores.image_auroc or 0.0 for scores in final),
+            "false_rejects": overall.false_rejects / overall.good,
+            "missed": overall.missed_defects / overall.defective,
             "forgetting": forgetting(f1),
             "fid": fmean(fid[-1]) if fid else None,
             "fid_forgetting": -forgetting(fid, best=min) if len(fid) > 1 else None,
@@ -141,7 +144,7 @@ class _CellRun:
             checkpoint = stored.blob(models.checkpoint) if models else b""
         views = self._training_views(folder)
         views = [views[index] for index in np.random.default_rng(1).permutation(len(views))[:count]]
-        if cell.detector not in INPAINTERS:
+        if cell.detector in CODEC_DETECTORS:
             network = open_network(cell.detector, checkpoint, run)
             return [network.decode(network.encode(view)) for view in views]
         load_weights(inpainter := Pix2Pix(run), checkpoint)

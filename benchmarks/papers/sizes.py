@@ -11,7 +11,9 @@ from edge_clad.settings import read_config
 class Size:
     name: str
     pixels: dict[str, Any]
-    """Changes to the `paper` preset, for every detector that works on pixels. SCALE takes them everywhere."""
+    """Changes to the `paper` preset, for the paper's four detectors. SCALE takes them beside features too."""
+    template: dict[str, Any]
+    """Changes to the `paper` preset, for its own detector."""
     preset: str
     features: dict[str, Any]
     """Changes to `preset`, for the feature detector."""
@@ -27,12 +29,15 @@ class Size:
         return replace(self, name=f"{self.name}-{steps}", pixels=self.pixels | {"steps": steps, "scale_steps": steps})
 
 
+_SMOKE = {"pix2pix_width": 2, "pix2pix_levels": 3, "steps": 3, "scale_steps": 3, "replay_images": 3}
+
 SIZES = {
     size.name: size
     for size in (
         Size(
             "smoke",
-            pixels={"pix2pix_width": 2, "pix2pix_levels": 3, "steps": 3, "scale_steps": 3, "replay_images": 3},
+            pixels=_SMOKE,
+            template=_SMOKE,
             preset="fast",
             features={
                 "side_px": 56,
@@ -58,6 +63,7 @@ SIZES = {
                 "scale_steps": 300,
                 "replay_images": 300,
             },
+            template={},
             preset="fast",
             features={"steps": 240, "drawn_defects": 64, "outliner_steps": 100},
             matrix_photos=20,
@@ -67,6 +73,7 @@ SIZES = {
         Size(
             "full",
             pixels=read_config(ROOT / "firmware_configs/paper-full-size.toml"),
+            template={},
             preset="balanced",
             features={},
             matrix_photos=1000,

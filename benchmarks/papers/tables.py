@@ -73,12 +73,23 @@ def _table6(results: Results) -> Rows:
         yield row
 
 
+def _memory(cell: Cell) -> str:
+    return "none" if cell.memory == "none" else f"`{cell.memory}`, {budget_label(cell.budget_bytes)}"
+
+
+def _template(results: Results) -> Rows:
+    yield "Memory", "Samples", "False rejects", "Missed", "Image AUROC", "Pixel F1"
+    for cell in cells.headline_cells(["template"]):
+        run = results.of(cell)
+        rates = (f"{run[key]:.1%}" if key in run else "" for key in ("false_rejects", "missed"))
+        yield _memory(cell), run.get("samples", ""), *rates, run.get("image_auroc", ""), _ours(results, cell)
+
+
 def _headline(results: Results) -> Rows:
     measures = ("Samples", "Seeds", "F1", "Forgetting", "Replay bytes", "Model bytes")
     yield results.title, "Memory", *measures, "Peak memory", "Learn", "Inspect"
     for cell in cells.headline_cells():
-        memory = "none" if cell.memory == "none" else f"`{cell.memory}`, {budget_label(cell.budget_bytes)}"
-        row: list[Any] = [DETECTORS[cell.detector], memory]
+        row: list[Any] = [DETECTORS[cell.detector], _memory(cell)]
         if runs := results.seeds(cell):
             last, f1 = runs[-1], [run["f1"] for run in runs]
             row += [last["samples"], len(runs), f"{fmean(f1):.3f}" + f" ± {pstdev(f1):.3f}" * (len(runs) > 1)]
@@ -146,6 +157,7 @@ def _mnist(results: Results) -> Rows:
 
 
 _TABLES: dict[str, Callable[[Results], Rows]] = {
+    "template": _template,
     "headline": _headline,
     "scale": _scale,
     "budgets": _budgets,

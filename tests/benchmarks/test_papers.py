@@ -11,6 +11,7 @@ from benchmarks.papers.results import Results
 from benchmarks.papers.sizes import SIZES
 from benchmarks.papers.study import main
 from benchmarks.papers.tables import tables
+from edge_clad.detectors.registry import DETECTORS
 from edge_clad.training.run import Run
 from tests.drawn import unseen
 
@@ -40,7 +41,7 @@ def test_the_smoke_run_goes_from_photos_to_tables_and_figures(smoke):
 def test_the_planned_cells_have_valid_settings_and_fill_every_table(smoke):
     results = Results(smoke)
     for size in SIZES.values():
-        assert {cell.settings(size).detector for cell in all_cells(size.seeds)} == {"pixels", "features"}
+        assert {cell.settings(size).detector for cell in all_cells(size.seeds)} == set(DETECTORS)
     results.files |= {cell.name: results.of(CELLS[0]) for cell in all_cells(1)}
     results.files |= {f"costs-{cell.name}": results.files[COSTS] for cell in headline_cells()}
     assert [row for rows in tables(results).values() for row in rows() if "not run" in row] == []

@@ -27,7 +27,7 @@ def taught(monkeypatch):
     return lessons
 
 
-@pytest.mark.parametrize("detector", ["features", "pixels"])
+@pytest.mark.parametrize("detector", ["features", "pixels", "template"])
 def test_selections_rank_the_same_samples_otherwise_and_icarl_herds(tmp_path, detector):
     variants = ({}, {"selection": "herding"}, {"selection": "gss"}, {"strategy": "icarl"})
     random, herding, gss, icarl = (
@@ -38,7 +38,7 @@ def test_selections_rank_the_same_samples_otherwise_and_icarl_herds(tmp_path, de
     assert random != herding == icarl != gss != random
 
 
-@pytest.mark.parametrize("detector", ["features", "pixels"])
+@pytest.mark.parametrize("detector", ["features", "pixels", "template"])
 def test_gdumb_learns_only_what_the_store_keeps(tmp_path, taught, detector):
     station = Station.open()
     settings = TINY | {"strategy": "gdumb", "detector": detector, "replay": "raw", "check_samples": 0}

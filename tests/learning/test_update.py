@@ -74,7 +74,7 @@ def test_a_few_more_photos_do_not_spoil_a_product(station):
 
 def test_the_scores_of_photos_that_were_set_aside_are_those_that_inspection_gives():
     tiny = Station.open()
-    tiny.learn("gear", photos(0, 6), preset="paper", locate="off", settings=TINY)
+    tiny.learn("gear", photos(0, 6), preset="paper", locate="off", settings=TINY | {"detector": "pixels"})
     with reading(tiny.home) as stored:
         calibrated = list(stored.manifest().product("gear").good_scores.values())
     assert len(calibrated) == 2

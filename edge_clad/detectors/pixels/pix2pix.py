@@ -1,5 +1,6 @@
 """Pix2Pix: a U-Net generator, trained by L1 and against a discriminator that judges single pixels."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from edge_clad.imaging.files import Pixels
+from edge_clad.settings import PIX2PIX_SIDE_PX
 from edge_clad.training.optimiser import Adam, Optimiser
 from edge_clad.training.run import Run
 
@@ -65,12 +67,15 @@ class Pix2Pix(nn.Module):
     training its batch norms are frozen: a batch of two products has not the statistics of either.
     """
 
-    def __init__(self, run: Run, refines: bool = False) -> None:
-        """`refines` says that the targets are much like the inputs."""
+    def __init__(
+        self, run: Run, refines: bool = False, side_px: int = PIX2PIX_SIDE_PX, keeps_norms: bool = False
+    ) -> None:
+        """`refines` says that the targets are much like the inputs. `keeps_norms` freezes them from the start."""
         super().__init__()
         settings = run.settings
         width, self._as_published = settings.pix2pix_width, settings.pix2pix_as_published
-        self.generator = Generator(width, settings.pix2pix_levels, residual=refines and not self._as_published)
+        levels = min(settings.pix2pix_levels, side_px.bit_length() - 1)
+        self.generator = Generator(width, levels, residual=refines and not self._as_published)
         self.discriminator = nn.Sequential(
             nn.Conv2d(6, width, 1),
             nn.LeakyReLU(0.2),
@@ -88,7 +93,7 @@ class Pix2Pix(nn.Module):
             if self._as_published
             else Optimiser(self.generator.parameters(), _MUON_RATE)
         )
-        self._highest_rate = 0.0
+        self._highest_rate = math.inf if keeps_norms else 0.0
 
     def step(self, inputs: Tensor, targets: Tensor, rate: float, wanted: Tensor | None = None) -> None:
         self._highest_rate = max(rate, self._highest_rate)

@@ -29,9 +29,9 @@ _STABILISER = 0.0026
 SIGMA_PX = 7
 
 
-def grid_masks(cell_px: int, rng: np.random.Generator) -> Tensor:
+def grid_masks(cell_px: int, rng: np.random.Generator, side_px: int = PIX2PIX_SIDE_PX) -> Tensor:
     """(3, 1, side, side) bool: disjoint sets of cells that together hide every pixel."""
-    cells = PIX2PIX_SIDE_PX // cell_px
+    cells = side_px // cell_px
     sets = (rng.permutation(cells**2) % _SETS).reshape(cells, cells).repeat(cell_px, 0).repeat(cell_px, 1)
     return torch.from_numpy(sets == np.arange(_SETS)[:, None, None, None])
 
