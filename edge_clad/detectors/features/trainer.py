@@ -28,6 +28,8 @@ _LEAST_COPIES = 12
 _COPIES_PER_CORRECTION = 6
 
 _LEAST_PARTS = 5
+# The folds share the inpainter. Shown a photo more often, it learns it by heart, and the threshold comes out too low.
+_MOST_SHOWINGS = 56
 
 # These tables are most of an adapter, and need few levels. Each has its step, as a share of a column's spread.
 _STEPS = {f"{ADAPTER_PREFIX}exemplars": 0.7, f"{ADAPTER_PREFIX}keys": 0.15, f"{ADAPTER_PREFIX}templates": 0.5}
@@ -117,6 +119,9 @@ class FeatureTrainer:
         own = replay.pop(task, [])
         if run.settings.strategy != "gdumb" or not own:
             own += [Example(task, *each) for each in run.each("Drafts", fit.draft_and_target, range(len(fit.views)))]
+        if not curriculum.earlier and curriculum.views:
+            own_per_step = run.settings.batch_size / (2 if replay else 1)
+            steps = min(steps, math.ceil(_MOST_SHOWINGS * len(curriculum.views) / own_per_step))
         train_inpainter(self._inpainter, self._adapters, curriculum, own, replay, steps, run)
 
     @torch.no_grad()
