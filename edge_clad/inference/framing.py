@@ -16,10 +16,11 @@ from edge_clad.parts.frame import Array, sample, zoom
 from edge_clad.storage.manifest import Placement, Product, ReadBlob
 
 # Around a part, as shares of its side. An outline is never exact, so the nearest ring stays as it is. The next
-# keeps its shadows and loses its dust. Beyond that is nothing but the background's colour.
+# keeps its shadows, but no dust and no rail. Beyond that is only the background's colour.
 _KEPT, _SMOOTHED = 0.012, 0.04
 _REACH = 0.03
 _SPECK = 0.022
+_DEEPEST_SHADOW = 0.55
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +96,8 @@ class Framing:
         size = max(1, width // 3), max(1, height // 3)
         around = cv2.medianBlur(cv2.resize(crop, size, interpolation=cv2.INTER_AREA), 5)
         plain = cv2.add(np.zeros_like(around), tuple(found.background.tolist()))
-        around = _blended(around, plain, _widened(place, _SMOOTHED))
+        shadows = np.clip(around, cv2.convertScaleAbs(plain, alpha=_DEEPEST_SHADOW), plain)
+        around = _blended(shadows, plain, _widened(place, _SMOOTHED))
         return _blended(crop, cv2.resize(around, (width, height)), _widened(place, _KEPT))
 
     def _is_watched(self, found: Found, frame: Frame) -> bool:

@@ -178,6 +178,7 @@ def _cut(framing: Framing, locator: Locator, view_shape: tuple[int, int]) -> Con
         "PART_MASK": _picture(np.ones(mask_shape) if part_mask is None else part_mask),
         "FINE_FOOTPRINT": _picture(footprint),
         "DUST": _neighbours(cutting._disc(locator.usual, cutting._SPECK)),
+        "DEEPEST_SHADOW": cutting._DEEPEST_SHADOW,
         "KEPT": _neighbours(cutting._disc(locator.usual, cutting._KEPT)),
         "SMOOTHED": _neighbours(cutting._disc(locator.usual, cutting._SMOOTHED)),
         "FIVE_BY_FIVE": _neighbours(np.ones((5, 5))),
