@@ -9,12 +9,14 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import tomli
 
 from benchmarks.measure import DATA, save
 from edge_clad import Station
+from edge_clad.detectors.features.adapter import Adapter
 from edge_clad.evaluation.datasets import LabelledPhoto, labelled_photos, product_folders
 from edge_clad.evaluation.evaluate import combine, score_product
 from edge_clad.imaging.folders import list_images
@@ -75,7 +77,12 @@ def main() -> None:
     parser.add_argument("--locate", default="auto")
     parser.add_argument("--set", action="append", default=[], metavar="TOML", help="a setting, such as steps=1")
     parser.add_argument("--home", type=Path, help="keep the first draw's station here")
+    parser.add_argument("--without-inpainter", action="store_true", help="let each draft stand as it is")
     options = parser.parse_args()
+    if options.without_inpainter:
+        # The graph is exported with all of its inputs, so the inpainter still runs, and counts for nothing.
+        restore = Adapter.restore
+        mock.patch.object(Adapter, "restore", lambda *given: given[1] + 0 * restore(*given)).start()
 
     folders = [options.data / name for name in options.products] if options.products else product_folders(options.data)
     draws = []

@@ -19,7 +19,9 @@ _PRIOR_PHOTOS = 5
 # Cross-fitted scores are steadier. But the fewer the parts, the more kinds of good part they have not shown.
 _CROSS_FITTED_SPREAD = 0.065
 _UNSEEN_SPREAD = 0.22
-_MOST_SPREAD = 0.09
+_MOST_SPREAD = 0.08
+# The folds share the trained layers, so a new part scores this much higher than theirs.
+_OPTIMISM = 0.02
 
 # The highest two or three scores, or 8% of many, count as no more than this many spreads above the median.
 _MOST_ODD = 2.5
@@ -104,22 +106,23 @@ def _robust_quantiles(good_scores: tuple[float, ...], is_cross_fitted: bool) -> 
     low, median, high, top = np.quantile(scores, (0.25, 0.5, 0.75, max(0.75, min(0.92, 1 - _MOST_ODD / len(scores)))))
     spread = min(_MOST_SPREAD, _CROSS_FITTED_SPREAD + _UNSEEN_SPREAD / len(scores))
     ceiling = median + _ODD_SPREADS * max((high - low) / 1.35, spread * median)
-    return _quantiles(np.minimum(scores, max(ceiling, top)).tolist(), spread)
+    return _quantiles((np.minimum(scores, max(ceiling, top)) + _OPTIMISM).tolist(), spread)
 
 
-def _quantiles(scores: Collection[float], prior_spread: float = _PRIOR_SPREAD) -> Callable[[float], float]:
-    """A score is the peak of a map, so its tail is taken to be Gumbel's, widened where photos are few.
+def _quantiles(scores: Collection[float], known_spread: float | None = None) -> Callable[[float], float]:
+    """A score is the peak of a map, so its tail is taken to be Gumbel's. Few photos widen it, if no spread is known.
 
     The highest of n scores would not do: it rejects one good part in n + 1, whatever was wanted.
     """
     count, mean = len(scores), fmean(scores)
     freedom = count - 1 + _PRIOR_PHOTOS
-    variance = (pvariance(scores) * count + prior_spread**2 * _PRIOR_PHOTOS) / freedom
+    variance = (pvariance(scores) * count + (known_spread or _PRIOR_SPREAD) ** 2 * _PRIOR_PHOTOS) / freedom
 
     @lru_cache(64)
     def quantile(level: float) -> float:
         gumbel = -(math.log(-math.log(level)) + np.euler_gamma) * math.sqrt(6) / math.pi
-        return mean + gumbel * _student_over_normal(level, freedom) * math.sqrt(variance * (1 + 1 / count))
+        widening = 1 if known_spread else _student_over_normal(level, freedom)
+        return mean + gumbel * widening * math.sqrt(variance * (1 + 1 / count))
 
     return quantile
 
