@@ -21,7 +21,7 @@ _LEAST_PARTS = 5
 
 # Each kind is measured in its own spreads among good parts. Colour and layout start so many behind the surface,
 # which is the keener witness, so that they spend few of its false rejects.
-_HANDICAPS = np.array([2.0, 0.3])
+_HANDICAPS = np.array([2.0, 0.9])
 _KNEE_SPREADS = 5.0
 # What is assumed of the spreads, as shares of the medians, and as how many photos that counts.
 _PRIOR_SPREADS = np.array([0.08, 0.25, 0.15])
