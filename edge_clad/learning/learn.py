@@ -15,7 +15,7 @@ from edge_clad.learning.prepare import Request, prepare
 from edge_clad.learning.sensitivity import measure_sensitivity
 from edge_clad.learning.train import train
 from edge_clad.results import Lesson
-from edge_clad.work import Workers
+from edge_clad.work import Workers, release_memory
 
 
 def learn(draft: Draft, request: Request, profile: Profile, workers: Workers) -> Lesson:
@@ -28,9 +28,11 @@ def learn(draft: Draft, request: Request, profile: Profile, workers: Workers) ->
     calibrate(draft, workers, trained)
     confirmed = add_defects(draft, task, request.defects, workers)
     sensitivity = measure_sensitivity(draft, trained, workers)
+    batch = trained.batch
+    del trained, draft.encoder  # Saving copies the models, which needs the room.
+    release_memory()
     commit(draft, f"{'Learned' if threshold_before is None else 'Updated'} {task}", workers.threads, confirmed)
 
-    batch = trained.batch
     return Lesson(
         task=read_task(draft.stored, task),
         photos_used=len(batch.photos),

@@ -69,7 +69,6 @@ class CrossFit:
         self._clusters = round(run.settings.exemplars * (1 if share == 1 else min(max(share, 0.2), 0.75)))
         self._members = cluster(torch.cat(keys), self._clusters).split([len(each) for each in keys])
         del keys
-        self._sums = dict(zip(self._folds, self._each("Choosing exemplars", self._sum_up, [*self._folds]), strict=True))
         self._place_exemplars()
         self._nearest, self._layouts = zip(*self._each("Matching patches", self._match, everything), strict=True)
         self._place_templates()
@@ -122,7 +121,6 @@ class CrossFit:
     def leave_out(self, groups: Collection[int]) -> None:
         """Once the scales are fitted."""
         self.left_out |= set(groups)
-        self._sums |= {fold: self._sum_up(fold) for fold in {group % _FOLDS for group in groups}}
         self._place_exemplars()
         self._place_templates()
         self._whiten()
@@ -146,10 +144,8 @@ class CrossFit:
             energy = pooled(length(layout @ adapter.layout_whitening).square().mean(0, keepdim=True))
             adapter.layout_scale = self._mixed("layout_scale", (energy + 0.1).sqrt())
 
-        totals = dict(
-            _without_each(dict(zip(self._folds, self._each("Fitting scales", moments, [*self._folds]), strict=True)))
-        )
-        self._each("Fitting scales", whiten, [*self._folds])
+        totals = dict(_without_each(self._of_folds("Fitting scales", moments)))
+        self._of_folds("Fitting scales", whiten)
 
     def _whitening(self, name: str, covariance: Tensor) -> Tensor:
         identity = torch.eye(len(covariance))
@@ -174,7 +170,7 @@ class CrossFit:
         return summed(self._clusters, width, ((self._members[at], rows(at)) for at in self._in_fold(fold)))
 
     def _place_exemplars(self) -> None:
-        for fold, sums in _without_each(self._sums):
+        for fold, sums in _without_each(self._of_folds("Choosing exemplars", self._sum_up)):
             tables = means(sums).split([self.adapter.key_width, len(self.adapter.mean), 3], 1)
             for name, table in zip(EXEMPLAR_TABLES, tables, strict=False):
                 self._place(fold, name, table)
@@ -230,6 +226,9 @@ class CrossFit:
 
     def _each(self, stage: str, work: Callable[[In], Out], items: Sequence[In]) -> list[Out]:
         return self._run.each(stage, torch.no_grad()(work), items)
+
+    def _of_folds(self, stage: str, work: Callable[[int | None], Out]) -> dict[int | None, Out]:
+        return dict(zip(self._folds, self._each(stage, work, [*self._folds]), strict=True))
 
     def _in_fold(self, fold: int | None) -> list[int]:
         return [

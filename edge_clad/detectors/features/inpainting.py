@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -44,6 +45,9 @@ def train_inpainter(
 ) -> None:
     """Of the adapters only the task's is trained, so the others fit old and new versions of the network alike."""
     learner = _Inpainting(inpainter, adapters, curriculum, {**replay, curriculum.task: new}, run)
+    if not replay:
+        # A product gets its half of each batch, so that it is learned alike whether it is the first or not.
+        run = replace(run, settings=run.settings.model_copy(update={"batch_size": run.settings.batch_size // 2}))
     train(learner, new, replay, steps, "Training", run, curriculum.turns)
     inpainter.requires_grad_(True)
     for module in (inpainter, *adapters.values()):

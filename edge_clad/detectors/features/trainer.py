@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -67,8 +67,8 @@ class FeatureTrainer:
         draw = partial(self._draw_defects, fit, [pictures[at] for at in fit.judged])
         drawn = run.each("Drawing defects", draw, run.generators(math.ceil(effort * run.settings.drawn_defects)))
         train_outliner(fit.adapter.outliner, drawn, math.ceil(effort * run.settings.outliner_steps), run)
-        folds = [load_adapter(_packed(adapter)) for adapter in fit.folds()]
-        return Taught(frozenset(fit.left_out), lambda group: folds[group % len(folds)])
+        folds, load = run.each("Packing", _packed, fit.folds()), cache(load_adapter)
+        return Taught(frozenset(fit.left_out), lambda group: load(folds[group % len(folds)]))
 
     def gradient(self, task: str, view: Pixels) -> Floats:
         features, colours, watched, _ = self._view(task, view)
@@ -120,8 +120,7 @@ class FeatureTrainer:
         if run.settings.strategy != "gdumb" or not own:
             own += [Example(task, *each) for each in run.each("Drafts", fit.draft_and_target, range(len(fit.views)))]
         if not curriculum.earlier and curriculum.views:
-            own_per_step = run.settings.batch_size / (2 if replay else 1)
-            steps = min(steps, math.ceil(_MOST_SHOWINGS * len(curriculum.views) / own_per_step))
+            steps = min(steps, math.ceil(_MOST_SHOWINGS * len(curriculum.views) / (run.settings.batch_size / 2)))
         train_inpainter(self._inpainter, self._adapters, curriculum, own, replay, steps, run)
 
     @torch.no_grad()
