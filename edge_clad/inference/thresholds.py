@@ -17,8 +17,9 @@ from edge_clad.storage.manifest import Product
 _PRIOR_SPREAD = 0.1
 _PRIOR_PHOTOS = 5
 # Cross-fitted scores are steadier. But the fewer the parts, the more kinds of good part they have not shown.
-_CROSS_FITTED_SPREAD = 0.065
-_UNSEEN_SPREAD = 0.22
+_CROSS_FITTED_SPREAD = 0.06
+_CROSS_FITTED_PHOTOS = 10
+_UNSEEN_SPREAD = 0.2
 _MOST_SPREAD = 0.08
 # The folds share the trained layers, so a new part scores this much higher than theirs.
 _OPTIMISM = 0.02
@@ -115,8 +116,9 @@ def _quantiles(scores: Collection[float], known_spread: float | None = None) -> 
     The highest of n scores would not do: it rejects one good part in n + 1, whatever was wanted.
     """
     count, mean = len(scores), fmean(scores)
-    freedom = count - 1 + _PRIOR_PHOTOS
-    variance = (pvariance(scores) * count + (known_spread or _PRIOR_SPREAD) ** 2 * _PRIOR_PHOTOS) / freedom
+    spread, weight = (known_spread, _CROSS_FITTED_PHOTOS) if known_spread else (_PRIOR_SPREAD, _PRIOR_PHOTOS)
+    freedom = count - 1 + weight
+    variance = (pvariance(scores) * count + spread**2 * weight) / freedom
 
     @lru_cache(64)
     def quantile(level: float) -> float:
