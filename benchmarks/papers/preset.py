@@ -12,7 +12,7 @@ from edge_clad import Station
 from edge_clad.evaluation.datasets import product_folders
 from edge_clad.settings import DEFAULT_BUDGET_BYTES
 
-_FORTY_BYTES = 2_150_000
+_FORTY_BYTES = 1_850_000
 """About what 40 of the stream's views take under `raw`, which compresses them without loss."""
 
 # By name: the row's title, the budget, and changes to the preset.

@@ -10,7 +10,7 @@ import torch
 from edge_clad import Station
 from edge_clad.detectors.pixels.detector import PixelDetector
 from edge_clad.detectors.registry import detector_for
-from edge_clad.detectors.template.mixture import fit_mixture
+from edge_clad.detectors.template.mixture import fit_mixtures
 from edge_clad.detectors.template.painting import GRID
 from edge_clad.detectors.template.template import fit_template
 from edge_clad.settings import PRESETS
@@ -96,9 +96,9 @@ def test_the_published_switch_leaves_the_template_out():
 
 
 def test_the_mixture_finds_the_gap_between_two_kinds_of_good_surprising():
-    rows = torch.tensor(np.random.default_rng(0).normal(0, 0.3, (2000, 2)), dtype=torch.float32)
-    rows[::2] += 5
-    kinds, gap = fit_mixture(rows, 4).surprises(torch.tensor([[0, 0], [5, 5], [2.5, 2.5]])).amin(1).split(2)
+    rows = torch.tensor(np.random.default_rng(0).normal(0, 0.3, (1, 2000, 2)), dtype=torch.float32)
+    rows[:, ::2] += 5
+    kinds, gap = fit_mixtures(rows, 4).surprises(torch.tensor([[[0, 0], [5, 5], [2.5, 2.5]]]))[0].amin(1).split(2)
     assert gap > 5 * kinds.max()
 
 
@@ -108,4 +108,4 @@ def test_updates_never_grow_a_template_past_its_limit_nor_drop_the_first_batch()
     first = template = fit_template(torch.zeros(1), torch.ones(1), residuals, cells, rng)
     for _ in range(20):
         template = template.widened(residuals, cells, rng)
-    assert len(template.costs) == 256 and torch.equal(template.centres[: len(first.centres)], first.centres)
+    assert template.costs.shape == (1, 256) and torch.equal(template.centres[:, :32], first.centres)

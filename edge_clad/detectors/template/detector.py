@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from edge_clad.detectors.interface import MB, Case, Trainer, Workload
+from edge_clad.detectors.interface import Case, Trainer, Workload
 from edge_clad.detectors.pixels.detector import PixelDetector
 from edge_clad.detectors.template.excuses import excuses_for
 from edge_clad.runtime.graphs import Adapter, Encoder, Network
@@ -13,8 +13,8 @@ from edge_clad.runtime.graphs import Adapter, Encoder, Network
 if TYPE_CHECKING:
     from edge_clad.training.run import Run
 
-_BYTES_PER_NEW_VIEW = MB
-"""Its features in float16, and its residuals with the copies that a fit makes of them."""
+_BYTES_PER_NEW_VIEW = 1_200_000
+"""Its features in float16, its departure from the mean picture, and its residuals."""
 
 
 class TemplateDetector(PixelDetector):

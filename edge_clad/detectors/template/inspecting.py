@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from edge_clad.detectors.interface import ADAPTER_PREFIX
 from edge_clad.detectors.template.painting import GRID, Painter, counted_cells, to_image
-from edge_clad.detectors.template.template import TABLES, Template
+from edge_clad.detectors.template.template import FREE_AXES, Template
 from edge_clad.runtime.graphs import Encoded, Network, load_adapter
 from edge_clad.training.export import export_graph, require_parity
 
@@ -29,7 +29,8 @@ def export_network(painter: Painter, encoded: Encoded, adapter: bytes, threads: 
     model, features = Inspecting(painter).cpu(), torch.from_numpy(encoded.features).float()
     inputs = {"features": features, "watched": torch.ones_like(features[..., :1])}
     inputs |= Template.from_bytes(adapter).by_name()
-    graph = export_graph(model, inputs, ["anomaly_map", "residuals"], {ADAPTER_PREFIX + name: (0,) for name in TABLES})
+    free_axes = {ADAPTER_PREFIX + name: axes for name, axes in FREE_AXES.items()}
+    graph = export_graph(model, inputs, ["anomaly_map", "residuals"], free_axes)
     with torch.no_grad():
         require_parity("detector", Network(graph, threads)(encoded, load_adapter(adapter)), model(*inputs.values())[0])
     return graph

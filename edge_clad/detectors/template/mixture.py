@@ -14,6 +14,8 @@ _CHUNK = 1024
 
 
 class Mixture(NamedTuple):
+    """With a further axis in front of all that follows, it is several mixtures side by side."""
+
     whiteners: Tensor
     """(components, channels, channels)."""
     centres: Tensor
@@ -23,14 +25,19 @@ class Mixture(NamedTuple):
 
     def surprises(self, rows: Tensor) -> Tensor:
         """(rows, components): twice the negative log likelihood under each, but for a constant."""
-        channels = int(rows.shape[1])
-        whitened = rows @ self.whiteners.reshape(-1, channels).T - self.centres.reshape(-1)
-        whitened = whitened.reshape(int(rows.shape[0]), -1, channels)
-        return (whitened * whitened).sum(-1) + self.costs
+        *outer, channels = map(int, rows.shape)
+        weights = self.whiteners.reshape(*outer[:-1], -1, channels).transpose(-1, -2)
+        whitened = (rows @ weights - self.centres.reshape(*outer[:-1], 1, -1)).reshape(*outer, -1, channels)
+        return (whitened * whitened).sum(-1) + self.costs.unsqueeze(-2)
 
 
-def fit_mixture(rows: Tensor, components: int) -> Mixture:
-    """`rows` come in random order. It starts from k-means, and each row belongs to one component alone."""
+def fit_mixtures(samples: Tensor, components: int) -> Mixture:
+    """`samples` are (mixtures, rows, channels), with the rows in random order."""
+    return Mixture(*map(torch.stack, zip(*(_fit(rows, components) for rows in samples), strict=True)))
+
+
+def _fit(rows: Tensor, components: int) -> Mixture:
+    """It starts from k-means, and each row belongs to one component alone."""
     means = rows[:components]
     for _ in range(_MEANS_ROUNDS):
         owners = (means.square().sum(1) - 2 * rows @ means.T).argmin(1)
@@ -38,19 +45,19 @@ def fit_mixture(rows: Tensor, components: int) -> Mixture:
         means = torch.zeros_like(means).index_add(0, owners, rows) / counts[:, None]
     shared = torch.cov((rows - means[owners]).T, correction=0)
     for _ in range(_GAUSSIAN_ROUNDS):
-        mixture = _of_owners(rows, owners, shared)
+        mixture = _of_owners(rows, owners, shared, components)
         owners = torch.cat([mixture.surprises(chunk).argmin(1) for chunk in rows.split(_CHUNK)])
-    return _of_owners(rows, owners, shared)
+    return _of_owners(rows, owners, shared, components)
 
 
-def _of_owners(rows: Tensor, owners: Tensor, shared: Tensor) -> Mixture:
-    """A component of few rows leans on the `shared` covariance."""
+def _of_owners(rows: Tensor, owners: Tensor, shared: Tensor, components: int) -> Mixture:
+    """A component of few rows, or none, leans on the `shared` covariance."""
     channels, fitted = rows.shape[1], []
-    for own in (rows[owners == each] for each in owners.unique()):
-        mean = own.mean(0)
-        covariance = ((own - mean).T @ (own - mean) + channels * shared) / (len(own) + channels)
+    for own in (rows[owners == each] for each in range(components)):
+        mean = own.sum(0) / (count := max(1, len(own)))
+        covariance = ((own - mean).T @ (own - mean) + channels * shared) / (count + channels)
         root = torch.linalg.cholesky(covariance + _RIDGE * torch.eye(channels))
         whitener = torch.linalg.inv(root)
-        cost = (root.diag().square() / _RIDGE).log().sum().clamp(min=0) - 2 * math.log(len(own) / len(rows))
+        cost = (root.diag().square() / _RIDGE).log().sum().clamp(min=0) - 2 * math.log(count / len(rows))
         fitted.append((whitener, whitener @ mean, cost))
     return Mixture(*map(torch.stack, zip(*fitted, strict=True)))

@@ -1,4 +1,4 @@
-"""Paint a view from its product's mean picture, and say in what the view differs from the painting."""
+"""Paint a view from its product's mean picture, and say in what the view differs from either."""
 
 import numpy as np
 import torch
@@ -57,36 +57,34 @@ class Painter(nn.Module):
         self.register_buffer("masks", torch.cat(masks))
 
     def forward(self, image: Tensor, cells: Tensor, picture: Tensor, contrast: Tensor) -> Tensor:
-        """The image's residuals. A hole shows the mean picture, and the generator paints how this part departs."""
+        """The image's residuals from two references: the painting and the mean picture.
+
+        A hole shows that picture, and the generator paints how this part departs from it.
+        """
         departs, gain = departure(halved(image), picture, cells)
         masks = self.masks.float()
         painted = (self.generator(departs * contrast * (1 - masks)) * masks).sum(0)[:, None] / len(HOLES_PX)
         painted = picture + blur(painted, _SOFTENING_PX).transpose(0, 1) / contrast
-        residuals = _residuals(image * gain, F.interpolate(painted, scale_factor=2, mode="bilinear"))
-        # A flaw that is wider than the holes gets painted back, so the colour is set against the picture too.
-        return torch.cat([residuals, halved(_luma_and_chroma(halved(image) * gain - picture))], 1)
+        # A flaw that is wider than the holes gets painted back, and stands out only from the mean picture.
+        return _residuals(image * gain, F.interpolate(torch.cat([painted, picture]), scale_factor=2, mode="bilinear"))
 
 
-def _residuals(image: Tensor, painted: Tensor) -> Tensor:
-    """(1, 17, GRID, GRID): the difference in colour, its size, and the ratio of gradients by scale and direction."""
-    colours = _luma_and_chroma(image - painted)
+def _residuals(image: Tensor, references: Tensor) -> Tensor:
+    """(references, 17, GRID, GRID): the difference in colour, its size, and gradient ratios by scale and direction."""
+    colours = F.conv2d(image - references, image.new_tensor(_LUMA_AND_CHROMA)[..., None, None])
     sizes = _cells(colours.abs())
     sizes = torch.cat([sizes[:, :1], sizes[:, 1:].sum(1, keepdim=True)], 1)
     channels = [_cells(colours), (sizes + _LEAST_DIFFERENCE).log()]
 
     across = image.new_tensor([[1.0, 0, -1]] * 3) / 3
     prewitt = torch.stack([across, across.T, 0.7 * (across + across.T), 0.7 * (across - across.T)])[:, None]
-    greys = torch.cat([image, painted]).mean(1, keepdim=True)
+    greys = torch.cat([image, references]).mean(1, keepdim=True)
     for scale in range(_SCALES):
         greys = halved(greys) if scale else greys
         gradients = F.conv2d(F.pad(greys, (1,) * 4, mode="replicate"), prewitt).abs()
         logs = (_cells(gradients, PIX2PIX_SIDE_PX >> scale) + _LEAST_GRADIENT).log()
         channels.append(logs[:1] - logs[1:])
     return torch.cat(channels, 1)
-
-
-def _luma_and_chroma(image: Tensor) -> Tensor:
-    return F.conv2d(image, image.new_tensor(_LUMA_AND_CHROMA)[..., None, None])
 
 
 def _cells(layers: Tensor, side_px: int = PIX2PIX_SIDE_PX) -> Tensor:

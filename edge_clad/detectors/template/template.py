@@ -10,15 +10,16 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from edge_clad.detectors.interface import ADAPTER_PREFIX
-from edge_clad.detectors.template.mixture import Mixture, fit_mixture
+from edge_clad.detectors.template.mixture import Mixture, fit_mixtures
 from edge_clad.detectors.template.painting import GRID, halved
 from edge_clad.training.blur import blur
 
-TABLES = (*Mixture._fields, "excuses")
-"""The fields whose lengths vary."""
+FREE_AXES = dict.fromkeys(Mixture._fields, (1,)) | {"excuses": (0,)}
+"""Those whose lengths vary, by field."""
 
 _COMPONENTS, _COMPONENTS_PER_UPDATE, _MOST_COMPONENTS = 32, 16, 256
 _FITTED_ROWS = 30_000
+_STRIPS = 8
 
 # These are in cells.
 _MEAN_BLUR, _RESIDUAL_BLUR, _SPREAD_BLUR, _MAP_BLUR = 0.7, 1.0, 2.0, 0.8
@@ -35,10 +36,11 @@ class Template(NamedTuple):
     contrast: Tensor
     """The factor that gives all products' departures from their pictures one size, for the shared network."""
     mean: Tensor
-    """Of the residuals, at each cell."""
+    """Of the residuals from each reference, at each cell."""
     spread: Tensor
     """The same, at half the resolution."""
     whiteners: Tensor
+    """With the next two, a mixture for each reference."""
     centres: Tensor
     costs: Tensor
     excuses: Tensor
@@ -51,23 +53,31 @@ class Template(NamedTuple):
     def described(self, residuals: Tensor, cells: Tensor) -> Tensor:
         """A row for each cell: its residuals in spreads from their mean, then its place."""
         places = torch.tensor(np.indices((GRID, GRID), np.float32).reshape(2, -1).T / _EXCUSE_REACH)
-        return torch.cat([_standardised(residuals, cells, self.mean, self.spread), places], 1)
+        standardised = _standardised(residuals, cells, self.mean, self.spread)
+        return torch.cat([standardised.transpose(0, 1).flatten(1), places], 1)
 
     def anomaly_map(self, described: Tensor) -> Tensor:
-        """How unlikely each cell's residuals are: as they are, or less those of the nearest false alarm."""
+        """How unlikely each cell's residuals are."""
+        # A strip at a time, or a template that has had many updates would take hundreds of megabytes.
+        surprises = torch.cat([self._least_surprise(rows) for rows in described.split(GRID**2 // _STRIPS)])
+        return blur(surprises.sqrt().view(1, 1, GRID, GRID), _MAP_BLUR)[0, 0]
+
+    def _least_surprise(self, described: Tensor) -> Tensor:
+        """For each channel: of the residuals as they are, or less those of the nearest false alarm."""
+        references, channels = map(int, self.mean.shape[:2])
         distances = (self.excuses * self.excuses).sum(1) - 2 * described @ self.excuses.T
         excused = described - self.excuses[distances.argmin(1)]
-        plain, rest = (self.mixture.surprises(each[:, :-2]).amin(1) for each in (described, excused))
-        surprise = plain.minimum(rest + excused[:, -2:].square().sum(1)) / int(self.mean.shape[1])
-        return blur(surprise.sqrt().view(1, 1, GRID, GRID), _MAP_BLUR)[0, 0]
+        both = torch.cat([described, excused])[:, :-2].reshape(-1, references, channels).transpose(0, 1)
+        plain, rest = self.mixture.surprises(both).amin(-1).mean(0).view(2, -1)
+        return plain.minimum(rest + excused[:, -2:].square().sum(1)) / channels
 
     def widened(self, residuals: Sequence[Tensor], cells: Tensor, rng: np.random.Generator) -> "Template":
         """For an update. It only gains components, so nothing that it passed before can score higher."""
-        new = fit_mixture(_sample(residuals, cells, self.mean, self.spread, rng), _COMPONENTS_PER_UPDATE)
-        joined = [torch.cat(each) for each in zip(self.mixture, new, strict=True)]
+        new = fit_mixtures(_sample(residuals, cells, self.mean, self.spread, rng), _COMPONENTS_PER_UPDATE)
+        joined = [torch.cat(each, 1) for each in zip(self.mixture, new, strict=True)]
         # When it is full, the oldest update gives way. The first batch never does.
-        surplus = max(0, len(joined[0]) - _MOST_COMPONENTS)
-        kept = (torch.cat([each[:_COMPONENTS], each[_COMPONENTS + surplus :]]) for each in joined)
+        surplus = max(0, joined[0].shape[1] - _MOST_COMPONENTS)
+        kept = (torch.cat([each[:, :_COMPONENTS], each[:, _COMPONENTS + surplus :]], 1) for each in joined)
         return self._replace(**dict(zip(Mixture._fields, kept, strict=True)))
 
     def by_name(self) -> dict[str, Tensor]:
@@ -91,8 +101,8 @@ def fit_template(
     variance = sum((_centred(each, 1, mean).square() for each in residuals), torch.zeros(())) / len(residuals)
     shared = (variance * cells).sum((2, 3), keepdim=True) / cells.sum().clamp(min=1)
     spread = halved((_blurred(variance, _SPREAD_BLUR).lerp(shared, _SHARED_VARIANCE) + _LEAST_SPREAD**2).sqrt())
-    mixture = fit_mixture(_sample(residuals, cells, mean, spread, rng), _COMPONENTS)
-    return Template(picture, contrast, mean, spread, *mixture, torch.zeros(1, mean.shape[1] + 2))
+    mixture = fit_mixtures(_sample(residuals, cells, mean, spread, rng), _COMPONENTS)
+    return Template(picture, contrast, mean, spread, *mixture, torch.zeros(1, mean.shape[:2].numel() + 2))
 
 
 def mean_of(tensors: Sequence[Tensor]) -> Tensor:
@@ -105,15 +115,16 @@ def _sample(
 ) -> Tensor:
     counted = np.flatnonzero(cells == cells.max())
     count = min(len(counted), _FITTED_ROWS // len(residuals))
-    rows = torch.cat(
-        [_standardised(each, cells, mean, spread)[rng.choice(counted, count, replace=False)] for each in residuals]
-    )
-    return rows[rng.permutation(len(rows))]
+    rows = [
+        _standardised(each, cells, mean, spread)[:, rng.choice(counted, count, replace=False)] for each in residuals
+    ]
+    return torch.cat(rows, 1)[:, rng.permutation(count * len(rows))]
 
 
 def _standardised(residuals: Tensor, cells: Tensor, mean: Tensor, spread: Tensor) -> Tensor:
+    """(references, cells, channels)."""
     spread = F.interpolate(spread, scale_factor=2, mode="bilinear")
-    return (_centred(residuals, cells, mean) / spread)[0].flatten(1).T
+    return (_centred(residuals, cells, mean) / spread).flatten(2).transpose(1, 2)
 
 
 def _centred(residuals: Tensor, cells: Tensor | int, mean: Tensor) -> Tensor:
@@ -121,4 +132,4 @@ def _centred(residuals: Tensor, cells: Tensor | int, mean: Tensor) -> Tensor:
 
 
 def _blurred(layers: Tensor, sigma: float) -> Tensor:
-    return blur(layers.transpose(0, 1), sigma).transpose(0, 1)
+    return blur(layers.reshape(-1, 1, GRID, GRID), sigma).reshape(layers.shape)

@@ -84,7 +84,7 @@ class TemplateTrainer:
 
         @torch.no_grad()
         def paint(view: _View) -> Tensor:
-            return painter(self._image(task, view.pixels), cells, pictures[view.fold], contrast).half()
+            return painter(self._image(task, view.pixels), cells, pictures[view.fold], contrast)
 
         def fit(job: tuple[int | None, np.random.Generator]) -> bytes:
             fold, rng = job
@@ -92,7 +92,9 @@ class TemplateTrainer:
                 return fit_template(pictures[fold], contrast, without(fold, residuals), cells, rng).to_bytes()
             return (known.widened(own, cells, rng) if (own := without(fold, residuals)) else known).to_bytes()
 
-        residuals = run.each("Painting", paint, views)
+        # In one block: as many small ones among the painter's passing ones, they would tear the heap apart.
+        residuals = torch.empty(len(views), *paint(views[0]).shape, dtype=torch.float16).unbind()
+        run.each("Painting", lambda at: residuals[at].copy_(paint(views[at])), range(len(views)))
         jobs = list(zip(pictures, run.generators(len(pictures)), strict=True))
         fitted = dict(zip(pictures, run.each("Fitting the template", fit, jobs), strict=True))
         self._adapters[task] = fitted[None]
