@@ -15,7 +15,7 @@ from benchmarks.papers.results import Results
 from benchmarks.papers.tables import lengths, tables
 
 DOCS = ROOT / "docs"
-PRESETS = ("fast", "balanced")
+PRESETS = ("fast", "balanced", "accurate")
 HELD_OUT = ("bottle", "toothbrush", "zipper")
 PEERS = {"padim": "PaDiM", "patchcore": "PatchCore"}
 
@@ -47,22 +47,26 @@ def draws(name: str) -> list[dict[str, Any]]:
     return [draw["overall"] for draw in load(name)["draws"]]
 
 
+def cost(run: dict[str, Any]) -> str:
+    return f"{run['seconds']:.0f} s, {run['peak_bytes'] / 1e9:.1f} GB"
+
+
 def headline() -> Rows:
     yield "", "False rejects", "Missed defects", "Image AUROC", "Pixel F1", "Inspect", "Learn a product"
     for name in (*PRESETS, *PEERS):
-        scores, step = overall(name), load("peers")[name] if name in PEERS else load(name)["steps"][0]
+        scores, step = overall(name), load("peers")[name] if name in PEERS else load("learning")["learns"][f"{name}-200"]
         yield (
             f"anomalib's {PEERS[name]}" if name in PEERS else f"`{name}`",
             *(["no threshold"] * 2 if name in PEERS else (f"{share:.1%}" for share in shares(scores))),
             *map(scores.get, ("image_auroc", "pixel_f1")),
             f"{timing(name)['median_ms']:.0f} ms",
-            f"{step['seconds']:.0f} s, {step['peak_bytes'] / 1e9:.1f} GB",
+            cost(step),
         )
         if name == "balanced":
             few = draws("few-20")
             rates = (f"{fmean(each):.1%}" for each in zip(*map(shares, few), strict=True))
             measures = (fmean(each[key] for each in few) for key in ("image_auroc", "pixel_f1"))
-            yield "`balanced`, from 20 photos", *rates, *measures, "", ""
+            yield "`balanced`, from 20 photos", *rates, *measures, "", cost(load("learning")["learns"]["balanced-20"])
 
 
 def few() -> Rows:
@@ -78,6 +82,11 @@ def few() -> Rows:
                 *(f"{max(each):.1%}" for each in rates),
                 min(aurocs),
             )
+        if photos == 20:
+            firsts = {"`balanced`": "few-20", "`balanced` without the inpainter": "few-20-drafts", "`accurate`": "few-20-accurate"}
+            for title, name in firsts.items():
+                first = draws(name)[0]
+                yield f"{title}, the first draw", photos, *(f"{share:.1%}" for share in shares(first)), first["image_auroc"]
         for name, title in (("anomalydino", "AnomalyDINO"), ("patchcore", "PatchCore")):
             scores = load("peers-few")[f"{name}-{photos}"]
             yield title, photos, *(f"{share:.1%}" for share in shares(scores)), scores["image_auroc"]
@@ -119,7 +128,7 @@ def bad_parts() -> Rows:
         "capsule-clean": "100 good capsules",
         "capsule-unmarked": "95 good capsules and 5 bad ones, unmarked",
     }
-    return verdict_rows({title: draws(name)[0] for name, title in titles.items()})
+    return verdict_rows({title: pooled(draws(name)) for name, title in titles.items()})
 
 
 def rates() -> Rows:
@@ -188,7 +197,7 @@ def verdicts() -> Rows:
 
 
 def forgetting() -> Rows:
-    yield "", "Forgetting", "Flips", "On the newest network"
+    yield "", "Forgetting", "Flips", "On the newest network", "Models for seven", "Most replay bytes"
     for name in PRESETS:
         run = load(name)
         yield (
@@ -196,6 +205,8 @@ def forgetting() -> Rows:
             f"{run['forgetting']:.1%}",
             f"{run['flips']:.1%}",
             f"{run['on_newest_network']} of {len(run['tasks'])}",
+            f"{run['model_bytes'] / 1e6:.1f} MB",
+            f"{max(step['replay_bytes'] for step in run['steps']):,}",
         )
 
 
@@ -226,35 +237,28 @@ def command() -> Rows:
 
 def ram() -> Rows:
     yield "", "Budget", "2,000 photos", "Then 12 MP photos", "Then 12 MP, `--tiles 8`"
-    for name in (*PRESETS, "accurate", "paper"):
+    for name in (*PRESETS, "paper"):
         yield f"`{name}`", *(megabytes(load(f"ram-{name}")[key]) for key in ("budget_bytes", "many", "large", "tiled"))
 
 
 def learning() -> Rows:
-    yield "", "Bottle", "Median product", "Peak memory", "Models for seven", "Most replay bytes"
-    for name in PRESETS:
-        run = load(name)
-        seconds, peaks, replay = (
-            [step[key] for step in run["steps"]] for key in ("seconds", "peak_bytes", "replay_bytes")
-        )
-        yield (
-            f"`{name}`",
-            f"{seconds[0]:.0f} s",
-            f"{median(seconds):.0f} s",
-            megabytes(max(peaks)),
-            f"{run['model_bytes'] / 1e6:.1f} MB",
-            f"{max(replay):,}",
-        )
-    for name, title in PEERS.items():
-        run = load("peers")[name]
-        yield (
-            title,
-            f"{run['seconds']:.0f} s",
-            "",
-            megabytes(run["peak_bytes"]),
-            f"7 x {megabytes(run['model_bytes'])}",
-            "",
-        )
+    result = load("learning")
+    runs = {"`{}`, {} photos".format(*name.split("-", 1)): run for name, run in result["learns"].items()}
+    runs["`balanced`, 200 photos of a second product"] = result["second"]
+    runs |= {f"`correct --as {verdict}`": result[f"correct_{verdict}"] for verdict in ("good", "defect")}
+    runs |= {"`demo`": result["demo"]} | {title: load("peers")[name] for name, title in PEERS.items()}
+    yield "", "Time", "Peak memory"
+    for title, run in runs.items():
+        yield title, f"{run['seconds']:.1f} s", megabytes(run["peak_bytes"])
+
+
+def stages() -> Rows:
+    runs = {name: load("learning")["learns"][name]["stages"] for name in ("balanced-200", "balanced-20", "fast-200")}
+    yield "Stage", *("`{}`, {} photos".format(*name.split("-")) for name in runs)
+    long = [stage for stage, seconds in runs["balanced-200"].items() if seconds >= 0.4]
+    for stage in long:
+        yield stage, *(f"{run[stage]:.1f} s" for run in runs.values())
+    yield "All others", *(f"{sum(run[stage] for stage in run.keys() - long):.1f} s" for run in runs.values())
 
 
 def growth() -> Rows:
@@ -282,7 +286,7 @@ def refusals() -> Rows:
         yield f"`{name}`", f"{elapsed_ms:,.0f} ms"
 
 
-TABLES = {each.__name__: each for each in (accuracy, products, verdicts, forgetting, latency, command, learning)}
+TABLES = {each.__name__: each for each in (accuracy, products, verdicts, forgetting, latency, command, learning, stages)}
 TABLES |= {each.__name__: each for each in (few, held_out, others, bad_parts, rates, evidence, alterations)}
 TABLES |= {each.__name__: each for each in (belts, finding, line_tables.serving)}
 PAPERS = Results(RESULTS / "papers")

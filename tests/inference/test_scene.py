@@ -6,8 +6,9 @@ import pytest
 
 from edge_clad import EdgeCladError, Station
 from edge_clad.inference.scoring import Scored
-from tests.belts import BOARD, FIXED, GEAR, HEIGHT, WIDTH, cutout, frame, scattered
-from tests.drawn import TINY, unseen
+from edge_clad.runtime.graphs import Encoder
+from tests.belts import BOARD, FIXED, GEAR, HEIGHT, WIDTH, belt, cutout, frame, scattered
+from tests.drawn import TINY, photos, unseen
 
 either_way = pytest.mark.parametrize("task", [None, "gear"])
 GOOD_GEAR, GOOD_BOARD = (cutout(GEAR), 480, 270, 20), (cutout(BOARD), 480, 270, -35)
@@ -127,6 +128,11 @@ def test_a_broken_off_piece_is_a_stranger_alone_or_beside_a_good_part(line, task
     assert holds(beside.regions[0], 820, 320) and beside.regions[0].width < 100
 
 
+def test_a_rail_beside_a_part_is_not_held_against_it(line):
+    beside_the_rail = [frame((cutout(GEAR), 480, belt().rail_px + 99, angle)) for angle in (0, 50, 100)]
+    assert [each.verdict for each in line.inspect_many(beside_the_rail)] == ["good"] * 3
+
+
 @pytest.mark.parametrize("radius_px", [99, 104, 200])
 def test_dust_beside_a_part_is_not_held_against_it(line, radius_px):
     image = frame(GOOD_GEAR)
@@ -218,6 +224,21 @@ def test_a_picture_too_blurred_to_judge_is_unknown(line, kernel):
     for image in (frame(GOOD_BOARD), unseen(FIXED)):
         result = line.inspect(cv2.blur(image, kernel))
         assert (result.verdict, result.reason) == ("unknown", "blurred")
+
+
+def test_a_bad_part_is_encoded_only_once_among_other_products(line, monkeypatch):
+    line.inspect(frame(GOOD_BOARD))
+    views, encode = [], Encoder.__call__
+    monkeypatch.setattr(Encoder, "__call__", lambda *given: views.append(given[1]) or encode(*given))
+    assert verdicts(line.inspect(frame((cutout(GEAR, "stain"), 480, 270)))) == [("gear", "defect", "surface")]
+    assert len([view for view in views if len(view) > 112]) == 1
+
+
+def test_a_whole_frame_that_a_locator_takes_for_a_bad_part_is_still_good(tiny):
+    tiny.learn("twin", photos(2, 6), locate="off")
+    tiny.set(task="gear", threshold=0.01)
+    tiny.set(task="twin", threshold=100)
+    assert [(each.task, each.verdict) for each in map(tiny.inspect, photos(2, 2, start=50))] == [("twin", "good")] * 2
 
 
 def test_whole_frames_and_parts_are_told_apart_in_one_station(line):

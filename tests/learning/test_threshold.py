@@ -1,5 +1,6 @@
 """Which photos stand behind a threshold, and what `learn` says of the result."""
 
+import cv2
 import numpy as np
 
 from edge_clad.learning.sensitivity import Sensitivity
@@ -38,3 +39,17 @@ def test_a_product_that_catches_next_to_nothing_says_so_first(tiny, run, tmp_pat
     save(tmp_path / "more.png", unseen(0))
     assert run("learn", "--task", "gear", "more.png").stdout.startswith("It catches next to nothing")
     assert str(Sensitivity({8: 0.2, 16: 1})) == "Of drawn defects it catches 20% at 8 px, 100% at 16 px across."
+
+
+def test_a_mark_that_is_right_on_one_variant_is_wrong_on_another(station):
+    def carton(colour, mark, seed):
+        rng, image = np.random.default_rng(seed), np.full((256, 256, 3), 200, np.uint8)
+        x, y = rng.integers(-3, 4, 2).tolist()
+        cv2.rectangle(image, (0, 170), (255, 255), colour, cv2.FILLED)
+        cv2.putText(image, mark, (108 + x, 80 + y), cv2.FONT_HERSHEY_SIMPLEX, 1.6, (30, 30, 30), 5, cv2.LINE_AA)
+        return (image + rng.normal(0, 2, image.shape)).clip(0, 255).astype(np.uint8)
+
+    red, blue = (190, 60, 50), (50, 70, 190)
+    station.learn("carton", [carton(*((red, "X"), (blue, "O"))[seed % 2], seed) for seed in range(16)], locate="off")
+    tried = [carton(colour, mark, 99) for colour in (red, blue) for mark in "XO"]
+    assert [each.verdict for each in station.inspect_many(tried, "carton")] == ["good", "defect", "defect", "good"]

@@ -63,7 +63,7 @@ def test_format_3_keeps_a_located_product_beside_a_whole_frame(stored_as, tmp_pa
         (tmp_path / "bundle").write_bytes(content("bundle-3"))
         (station := Station.open()).import_bundle(tmp_path / "bundle")
     plate, gear = station.inspect(unseen(3, "stain"), "plate"), station.inspect(unseen(0, "stain"), "gear")
-    stored = 0.9628, 1.1086, 453, 0.9627
+    stored = 0.9506, 1.2794, 453, 0.9627
     assert (plate.score, plate.threshold, plate.parts[0].width, gear.score) == pytest.approx(stored, rel=0.01)
     station.set(task="plate", ignore=False, on_part=True)  # Which scores its defect's sample and outline again.
     task = station.status().task("plate")
