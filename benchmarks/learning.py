@@ -16,11 +16,11 @@ from benchmarks.measure import DATA, run_command, save
 from edge_clad import Station
 from edge_clad.imaging.folders import list_images
 
-LEARNS = (("balanced", 200), ("balanced", 20), ("fast", 200), ("fast", 20))
+LEARNS = (("balanced", 200), ("balanced", 20), ("fast", 200), ("accurate", 200))
 _STAGES_FILE = "stages.json"
 
 
-def learn_in_stages(home: Path, preset: str, photos: list[Path]) -> None:
+def learn_in_stages(home: Path, task: str, preset: str, photos: list[Path]) -> None:
     """What comes before a stage's first report counts towards that stage."""
     seconds, last = defaultdict[str, float](float), time.perf_counter()
 
@@ -31,7 +31,7 @@ def learn_in_stages(home: Path, preset: str, photos: list[Path]) -> None:
 
     with mock.patch("torch.cpu._is_avx512_bf16_supported", lambda: False):
         progress("Importing torch")
-        Station.open(home).learn("part", photos, preset=preset, progress=progress)
+        Station.open(home).learn(task, photos, preset=preset, progress=progress)
     progress("Saving")
     (home / _STAGES_FILE).write_text(json.dumps(seconds))
 
@@ -39,12 +39,13 @@ def learn_in_stages(home: Path, preset: str, photos: list[Path]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--product", type=Path, default=DATA / "mvtec/capsule")
+    parser.add_argument("--second", type=Path, default=DATA / "mvtec/hazelnut", help="learned after the first")
     parser.add_argument("--one", nargs=3, metavar=("HOME", "PRESET", "PHOTOS"), help="learn once, in this process")
     arguments = parser.parse_args()
     product, good = arguments.product, list_images(arguments.product / "train/good")
     if arguments.one:
         home, preset, count = arguments.one
-        learn_in_stages(Path(home), preset, good[: int(count)])
+        learn_in_stages(Path(home), product.name, preset, good[: int(count)])
         return
 
     result: dict[str, Any] = {"learns": {}}
@@ -55,8 +56,10 @@ def main() -> None:
             result["learns"][home.name] = cost | {"stages": json.loads((home / _STAGES_FILE).read_text())}
         bad = [path for path in sorted(product.glob("test/*/*")) if path.parent.name != "good"]
         for verdict, photo in (("good", bad[0]), ("defect", bad[-1])):
-            options = "--home", Path(scratch, "balanced-200"), "--task", "part", "--as", verdict
+            options = "--home", Path(scratch, "balanced-200"), "--task", product.name, "--as", verdict
             result[f"correct_{verdict}"] = run_command("correct", photo, *options)
+        one = "--product", arguments.second, "--one", Path(scratch, "balanced-200"), "balanced", "200"
+        result["second"] = run_command(*one, module="benchmarks.learning")
         result["demo"] = run_command("demo", "--out", Path(scratch, "overlays"))
     save("learning", result)
     print(result)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from statistics import fmean, median
+from statistics import fmean
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -54,7 +54,10 @@ def cost(run: dict[str, Any]) -> str:
 def headline() -> Rows:
     yield "", "False rejects", "Missed defects", "Image AUROC", "Pixel F1", "Inspect", "Learn a product"
     for name in (*PRESETS, *PEERS):
-        scores, step = overall(name), load("peers")[name] if name in PEERS else load("learning")["learns"][f"{name}-200"]
+        scores, step = (
+            overall(name),
+            load("peers")[name] if name in PEERS else load("learning")["learns"][f"{name}-200"],
+        )
         yield (
             f"anomalib's {PEERS[name]}" if name in PEERS else f"`{name}`",
             *(["no threshold"] * 2 if name in PEERS else (f"{share:.1%}" for share in shares(scores))),
@@ -83,10 +86,19 @@ def few() -> Rows:
                 min(aurocs),
             )
         if photos == 20:
-            firsts = {"`balanced`": "few-20", "`balanced` without the inpainter": "few-20-drafts", "`accurate`": "few-20-accurate"}
+            firsts = {
+                "`balanced`": "few-20",
+                "`balanced` without the inpainter": "few-20-drafts",
+                "`accurate`": "few-20-accurate",
+            }
             for title, name in firsts.items():
                 first = draws(name)[0]
-                yield f"{title}, the first draw", photos, *(f"{share:.1%}" for share in shares(first)), first["image_auroc"]
+                yield (
+                    f"{title}, the first draw",
+                    photos,
+                    *(f"{share:.1%}" for share in shares(first)),
+                    first["image_auroc"],
+                )
         for name, title in (("anomalydino", "AnomalyDINO"), ("patchcore", "PatchCore")):
             scores = load("peers-few")[f"{name}-{photos}"]
             yield title, photos, *(f"{share:.1%}" for share in shares(scores)), scores["image_auroc"]
@@ -286,7 +298,9 @@ def refusals() -> Rows:
         yield f"`{name}`", f"{elapsed_ms:,.0f} ms"
 
 
-TABLES = {each.__name__: each for each in (accuracy, products, verdicts, forgetting, latency, command, learning, stages)}
+TABLES = {
+    each.__name__: each for each in (accuracy, products, verdicts, forgetting, latency, command, learning, stages)
+}
 TABLES |= {each.__name__: each for each in (few, held_out, others, bad_parts, rates, evidence, alterations)}
 TABLES |= {each.__name__: each for each in (belts, finding, line_tables.serving)}
 PAPERS = Results(RESULTS / "papers")

@@ -115,7 +115,7 @@ class Settings(Frozen):
 
 
 PRESETS = {
-    "fast": Settings(side_px=210, blocks=((4, 6),), exemplars=1024, directions=64, width=64, steps=200),
+    "fast": Settings(side_px=210, blocks=((4, 6, 8),), exemplars=1024, directions=64, width=64, steps=200),
     "balanced": Settings(),
     "accurate": Settings(
         side_px=448, exemplars=4096, directions=128, width=128, steps=400, drawn_defects=160, outliner_steps=400

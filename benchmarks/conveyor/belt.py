@@ -72,7 +72,8 @@ class Rig:
     def config(self, address: str, delay_s: float, pulse_s: float, **keys: Any) -> LineConfig:
         timing = {"chip": str(self.wiring.folder), "delay_ms": 1000 * delay_s, "pulse_ms": 1000 * pulse_s}
         (self.wiring.folder / "levels").unlink(missing_ok=True)
-        config = LineConfig(gpio=GpioConfig().changed(PINS | timing), modbus=ModbusConfig(port=free_port()), **keys)
+        pins = PINS | {"trigger_pin": None} if keys.get("track") else PINS
+        config = LineConfig(gpio=GpioConfig().changed(pins | timing), modbus=ModbusConfig(port=free_port()), **keys)
         return config.with_options([address], ["gear"])
 
     def run(self, count: int, parts_a_second: float, while_learning: bool = False) -> dict[str, Any]:

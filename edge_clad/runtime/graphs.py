@@ -99,14 +99,14 @@ def patch_colours(view: Pixels, features: Floats) -> Floats:
     return cv2.resize(view, features.shape[2:0:-1], interpolation=cv2.INTER_AREA)[None].astype(np.float32)
 
 
-def save_adapter(adapter: Adapter, steps: Mapping[str, float]) -> bytes:
-    """Large matrices are rounded to 8 bits and compressed, or to fewer by `steps`, as shares of a column's spread."""
+def save_adapter(adapter: Adapter, steps: Mapping[str, Floats]) -> bytes:
+    """Large matrices are rounded and compressed. A column gets 8 bits, or fewer if it has a larger step in `steps`."""
     stored: dict[str, NDArray[Any]] = {}
     for name, array in adapter.items():
         if array.ndim != 2 or array.size < _LEAST_PACKED:
             stored[name] = np.ascontiguousarray(array, np.float32 if array.ndim <= 2 else np.float16)
             continue
-        step = np.maximum(steps.get(name, 0) * array.std(0), np.abs(array).max(0) / 126 + 1e-6).astype(np.float16)
+        step = np.maximum(steps.get(name, 0), np.abs(array).max(0) / 126 + 1e-6).astype(np.float16)
         levels = np.rint(array / step.astype(np.float32)).clip(-127, 127).astype(np.int8)
         stored |= {name: np.frombuffer(zstandard.compress(levels.tobytes(), 1), np.uint8), name + _STEP: step}
     return safetensors.numpy.save(stored)

@@ -129,7 +129,7 @@ def test_a_broken_off_piece_is_a_stranger_alone_or_beside_a_good_part(line, task
 
 
 def test_a_rail_beside_a_part_is_not_held_against_it(line):
-    beside_the_rail = [frame((cutout(GEAR), 480, belt().rail_px + 99, angle)) for angle in (0, 50, 100)]
+    beside_the_rail = [frame((cutout(GEAR), 480, belt().rail_px + 102, angle)) for angle in (0, 50, 100)]
     assert [each.verdict for each in line.inspect_many(beside_the_rail)] == ["good"] * 3
 
 

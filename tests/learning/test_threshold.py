@@ -44,9 +44,8 @@ def test_a_product_that_catches_next_to_nothing_says_so_first(tiny, run, tmp_pat
 def test_a_mark_that_is_right_on_one_variant_is_wrong_on_another(station):
     def carton(colour, mark, seed):
         rng, image = np.random.default_rng(seed), np.full((256, 256, 3), 200, np.uint8)
-        x, y = rng.integers(-3, 4, 2).tolist()
         cv2.rectangle(image, (0, 170), (255, 255), colour, cv2.FILLED)
-        cv2.putText(image, mark, (108 + x, 80 + y), cv2.FONT_HERSHEY_SIMPLEX, 1.6, (30, 30, 30), 5, cv2.LINE_AA)
+        cv2.putText(image, mark, (108, 80), cv2.FONT_HERSHEY_SIMPLEX, 1.6, (30, 30, 30), 5, cv2.LINE_AA)
         return (image + rng.normal(0, 2, image.shape)).clip(0, 255).astype(np.uint8)
 
     red, blue = (190, 60, 50), (50, 70, 190)

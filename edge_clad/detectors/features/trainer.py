@@ -6,6 +6,7 @@ from functools import cache, partial
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from edge_clad.detectors.features.adapter import FITTED, Adapter
 from edge_clad.detectors.features.fitting import CrossFit, View, fit_directions
@@ -31,8 +32,9 @@ _LEAST_PARTS = 5
 # The folds share the inpainter. Shown a photo more often, it learns it by heart, and the threshold comes out too low.
 _MOST_SHOWINGS = 56
 
-# These tables are most of an adapter, and need few levels. Each has its step, as a share of a column's spread.
-_STEPS = {f"{ADAPTER_PREFIX}exemplars": 0.7, f"{ADAPTER_PREFIX}keys": 0.15, f"{ADAPTER_PREFIX}templates": 0.5}
+# Three tables are most of an adapter, and need few levels. Two are rounded to these shares of a good part's residual.
+_EXEMPLAR_STEP, _TEMPLATE_STEP = 1.0, 0.4
+_KEY_STEP = 0.12
 
 
 class FeatureTrainer:
@@ -151,4 +153,15 @@ class FeatureTrainer:
 
 
 def _packed(adapter: Adapter) -> bytes:
-    return save_adapter({ADAPTER_PREFIX + name: each.numpy() for name, each in adapter.state_dict().items()}, _STEPS)
+    def usual_residual(whitening: Tensor) -> Tensor:
+        return 1 / (whitening.norm(dim=1) * len(whitening) ** 0.5)
+
+    steps = {
+        "keys": torch.tensor(_KEY_STEP),
+        "exemplars": _EXEMPLAR_STEP * usual_residual(adapter.whitening),
+        "templates": _TEMPLATE_STEP * (usual_residual(adapter.layout_whitening) * adapter.layout_scale).flatten(),
+    }
+    arrays, steps_by_name = (
+        {ADAPTER_PREFIX + name: each.numpy() for name, each in own.items()} for own in (adapter.state_dict(), steps)
+    )
+    return save_adapter(arrays, steps_by_name)
