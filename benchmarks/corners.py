@@ -1,5 +1,6 @@
 """Each command, call and endpoint on a small job and on a large one, to find what grows faster than its job."""
 
+import json
 import shutil
 import struct
 import tempfile
@@ -14,14 +15,11 @@ import httpx
 import numpy as np
 
 from benchmarks.growth import drawn
-from benchmarks.measure import run_command, save
+from benchmarks.measure import run_command
 from benchmarks.serving import milliseconds, served
 from edge_clad import Station
 from edge_clad.imaging.files import encode_image
 from edge_clad.imaging.views import resize
-from edge_clad.replay.samples import Sample
-from edge_clad.settings import DEFAULT_BUDGET_BYTES
-from edge_clad.storage.database import writing
 
 _SHORT = {"steps": 100, "outliner_steps": 50, "drawn_defects": 40}
 _SMALL, _LARGE = (316, 316), (3648, 5472)
@@ -62,24 +60,6 @@ def draw_part(folder: Path, shape: tuple[int, int]) -> tuple[Path, Path]:
     return photo, mask
 
 
-def crowded(home: Path, count: int) -> Path:
-    """The one product many times over, each with a cluster and an adapter of its own, in ten times the usual budget."""
-    with writing(copy := shutil.copytree(home, home.with_name("crowded"))) as stored:
-        manifest, own = stored.manifest(), stored.samples("gear")
-        gear, clones, samples = manifest.product("gear"), [], {}
-        for number in range(1, count):
-            centre = np.frombuffer(gear.clusters[0].centre, "<f2") + np.float16(number / 10)
-            cluster = gear.clusters[0].model_copy(update={"centre": centre.tobytes()})
-            adapter = bytearray(stored.blob(gear.adapter))
-            adapter[-2] = number  # The low byte of one weight.
-            changes = {"name": f"part {number}", "clusters": (cluster,), "adapter": stored.add_blob(bytes(adapter))}
-            clones.append(gear.model_copy(update=changes))
-            samples[clones[-1].name] = [Sample(each.role, each.data + bytes(pad)) for pad in range(40) for each in own]
-        budget = {"budget_bytes": 10 * DEFAULT_BUDGET_BYTES}
-        stored.save(manifest.with_products(clones).model_copy(update=budget), samples)
-    return copy
-
-
 def by_images(home: Path, count: int) -> Timings:
     (photo, _), station = draw_part(home.parent, _SMALL), Station.open(home)
     (folder := home.parent / "gear/test/good").mkdir(parents=True, exist_ok=True)
@@ -117,33 +97,6 @@ def by_pixels(home: Path, shape: tuple[int, int]) -> Timings:
     )
 
 
-def by_products(home: Path) -> Timings:
-    (photo, _), station = draw_part(home.parent, _SMALL), Station.open(home)
-    return (
-        calls(
-            *[("inspect", lambda: station.inspect(photo))] * 2,
-            *[("status", lambda: station.status())] * 2,
-            ("prove", station.prove),
-            ("set", lambda: station.set(task="gear", threshold=2)),
-            ("rollback", station.rollback),
-        )
-        | requests(
-            home,
-            *[("POST /inspect", {"content": photo.read_bytes()})] * 2,
-            *["GET /health", "GET /metrics", "GET /products"] * 2,
-            "GET /products/scores?task=gear",
-            ("PATCH /products", {"json": {"task": "gear", "threshold": 2}}),
-            *("POST /rollback", "DELETE /products?task=gear"),
-        )
-        | commands(
-            home,
-            *("inspect part.jpg", "status", "doctor", "profile", "correct part.jpg --task gear --as defect"),
-            *("rollback", "export a.bundle", "export a.onnx --onnx --task gear", "export b.bundle --with-replay"),
-            *("import b.bundle --replace", "learn --task board", "forget --task board --yes", "set --budget 2MB"),
-        )
-    )
-
-
 def write_oversized(too_wide: Path, too_long: Path) -> None:
     """A PNG whose header claims 900 megapixels, and a sparse file of 8 GiB."""
     png = bytearray(encode_image(np.zeros((8, 8, 3), np.uint8), ".png"))
@@ -165,17 +118,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(scratch, "one")
         Station.open(home).learn("gear", list(drawn(0, 13))[1:], preset="fast", settings=_SHORT)
-        (board := Path(scratch, "board")).mkdir()
-        for index, photo in enumerate(drawn(1, 12)):
-            (board / f"{index}.jpg").write_bytes(encode_image(photo, ".jpg"))
-        many = crowded(home, 50)
         result = {
             "images": [by_images(home, count) for count in (1, 2000)],
             "pixels": [by_pixels(home, shape) for shape in (_SMALL, _LARGE)],
-            "products": [by_products(each) for each in (home, many)],
             "refusals": refusals(home),
         }
-    save("corners", result)
+    print(json.dumps(result, indent=1))
 
 
 if __name__ == "__main__":

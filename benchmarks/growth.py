@@ -1,4 +1,4 @@
-"""What grows with the job, on drawn parts: twenty products, ten times the photos, and 12 MP in tiles."""
+"""What grows with the job, on drawn parts: ten times the photos, and 12 MP in tiles."""
 
 import argparse
 import tempfile
@@ -9,7 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from benchmarks.measure import run_command, save
+from benchmarks.measure import run_command
 from edge_clad import Station
 from edge_clad.imaging.drawn import SIDE_PX, Part
 from edge_clad.imaging.files import Pixels, encode_image
@@ -31,19 +31,6 @@ def learn(home: Path, task: str, photos: Iterable[Pixels], *options: str) -> dic
         cost = run_command("learn", "--home", home, "--task", task, *options, folder)
     print(task, cost, flush=True)
     return cost
-
-
-def products(scratch: Path, preset: str) -> dict[str, Any]:
-    """The products in between get 20 photos: they only have to be there."""
-    costs = [
-        learn(scratch, f"part {design}", drawn(design, PHOTOS if design in (0, 1, 19) else 20), "--preset", preset)
-        for design in range(20)
-    ]
-    results = Station.open(scratch).inspect_many(
-        Part(design).photo(np.random.default_rng(999))[0] for design in range(20)
-    )
-    recognised = sum(result.task == f"part {design}" for design, result in enumerate(results))
-    return {"second": costs[1], "twentieth": costs[19], "recognised": recognised}
 
 
 def photos(scratch: Path, preset: str) -> dict[str, Any]:
@@ -83,14 +70,13 @@ def tiles(scratch: Path, preset: str) -> dict[str, Any]:
 
 
 def main() -> None:
-    experiments = {experiment.__name__: experiment for experiment in (products, photos, tiles)}
+    experiments = {experiment.__name__: experiment for experiment in (photos, tiles)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("experiment", choices=experiments)
     parser.add_argument("--preset", default="balanced")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         result = experiments[arguments.experiment](Path(scratch), arguments.preset)
-    save(f"growth-{arguments.experiment}-{arguments.preset}", result)
     print(result)
 
 

@@ -1,6 +1,6 @@
 """Write the tables and figures of the docs from the raw results."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from benchmarks import line_tables
+from benchmarks.life import tables as life_tables
 from benchmarks.markdown import Rows, filled, megabytes
 from benchmarks.measure import RESULTS, ROOT, load
 from benchmarks.papers.figures import draw_figures
@@ -273,50 +274,19 @@ def stages() -> Rows:
     yield "All others", *(f"{sum(run[stage] for stage in run.keys() - long):.1f} s" for run in runs.values())
 
 
-def growth() -> Rows:
-    yield "Preset", "Job", "Time to learn", "Peak memory", "Result"
-    for path in sorted(RESULTS.glob("growth-*.json")):
-        _, experiment, preset = path.stem.split("-")
-        for key, run in load(path.stem).items():
-            if isinstance(run, dict) and "seconds" in run:
-                job = {"products": f"the {key} product", "photos": f"{key} photos", "tiles": f"12 MP, `--tiles {key}`"}
-                found = "{specks_caught} of 10 specks caught, {good_passed} of 10 good passed, {median_ms:.0f} ms each"
-                outcome = found.format(**run) if experiment == "tiles" else ""
-                yield f"`{preset}`", job[experiment], f"{run['seconds']:.1f} s", megabytes(run["peak_bytes"]), outcome
-
-
-def corners(job: str, small: str, large: str) -> Rows:
-    first, second = load("corners")[job]
-    yield "", small, large
-    for name in first:
-        yield f"`{name}`", f"{first[name]:,.0f} ms", f"{second[name]:,.0f} ms"
-
-
-def refusals() -> Rows:
-    yield "", "Refused after"
-    for name, elapsed_ms in load("corners")["refusals"].items():
-        yield f"`{name}`", f"{elapsed_ms:,.0f} ms"
-
-
 TABLES = {
     each.__name__: each for each in (accuracy, products, verdicts, forgetting, latency, command, learning, stages)
 }
 TABLES |= {each.__name__: each for each in (few, held_out, others, bad_parts, rates, evidence, alterations)}
 TABLES |= {each.__name__: each for each in (belts, finding, line_tables.serving)}
 PAPERS = Results(RESULTS / "papers")
-SCALING: dict[str, Callable[[], Rows]] = {
-    "images": partial(corners, "images", "1 image", "2,000 images"),
-    "pixels": partial(corners, "pixels", "0.1 MP", "20 MP"),
-    "products": partial(corners, "products", "1 product", "50 products in 79 MB"),
-    **{each.__name__: each for each in (refusals, growth, ram)},
-}
 LONGER = [Results(folder) for folder in sorted(RESULTS.glob("papers-*"))]
 PAGES = {
     ROOT / "README.md": {"headline": headline},
     DOCS / "benchmarks.md": TABLES,
     DOCS / "conveyor.md": {"conveyor": line_tables.conveyor, "soak": line_tables.soak},
     DOCS / "records.md": {"history": line_tables.history},
-    DOCS / "scaling.md": SCALING,
+    DOCS / "scaling.md": life_tables.TABLES | {"ram": ram},
     DOCS / "papers.md": tables(PAPERS) | {"lengths": partial(lengths, [PAPERS, *LONGER])},
 }
 

@@ -15,9 +15,10 @@ from benchmarks.life.shortcuts import shortcuts
 from benchmarks.measure import DATA, RESULTS, save
 from edge_clad.sizes import parse_size
 
-# The views and the encoder are those of `fast`, so the samples are as large as real ones. All else is cut down.
+# The views are those of `fast`, so the samples are as large as real ones. All else is cut down.
 # A threshold from eight photos is so loose that no verdict could flip, unless more false rejects are allowed.
 _SMALL = {
+    "blocks": [[4, 6]],
     "directions": 32,
     "width": 16,
     "exemplars": 256,

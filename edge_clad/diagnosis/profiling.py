@@ -24,8 +24,8 @@ from edge_clad.settings import Settings
 from edge_clad.station import Station
 from edge_clad.storage.database import FILE_NAME, read_blob, reading
 
-COMFORTABLE_SAMPLES = 12
-"""For one product: ten to replay and two to check."""
+COMFORTABLE_SAMPLES = 7
+"""For one product: five to replay, and the two check samples without which the guard leaves it on an old network."""
 
 _PHOTO_PX = 1024
 _MEASURED_VIEWS = 16

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge_clad import BudgetError
+from edge_clad.diagnosis.profiling import COMFORTABLE_SAMPLES
 from edge_clad.replay import budget
 from edge_clad.replay.budget import replay_turns
 from edge_clad.replay.samples import Sample, rank
@@ -81,6 +82,11 @@ def test_the_front_of_a_ranking_has_both_roles_and_both_batches():
     expected = "new-r0 new-c0 old-r0 new-r1 old-r1 new-r2 old-c0"
     assert [sample.data.decode() for sample in ranked[:7]] == expected.split()
     assert len(ranked) == 20
+
+
+def test_the_samples_that_profile_plans_for_are_the_fewest_with_two_checks():
+    ranked = rank((Sample(role, bytes([n])) for role in ("replay", "check") for n in range(9)), checks=12)
+    assert [at + 1 for at, sample in enumerate(ranked) if sample.role == "check"][1] == COMFORTABLE_SAMPLES
 
 
 def held_after(updates, photos_each):
