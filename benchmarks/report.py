@@ -11,6 +11,7 @@ from benchmarks import line_tables
 from benchmarks.life import tables as life_tables
 from benchmarks.markdown import Rows, filled, megabytes
 from benchmarks.measure import RESULTS, ROOT, load
+from benchmarks.papers import preset
 from benchmarks.papers.figures import draw_figures
 from benchmarks.papers.results import Results
 from benchmarks.papers.tables import lengths, tables
@@ -287,7 +288,7 @@ PAGES = {
     DOCS / "conveyor.md": {"conveyor": line_tables.conveyor, "soak": line_tables.soak},
     DOCS / "records.md": {"history": line_tables.history},
     DOCS / "scaling.md": life_tables.TABLES | {"ram": ram},
-    DOCS / "papers.md": tables(PAPERS) | {"lengths": partial(lengths, [PAPERS, *LONGER])},
+    DOCS / "papers.md": tables(PAPERS) | preset.TABLES | {"lengths": partial(lengths, [PAPERS, *LONGER])},
 }
 
 

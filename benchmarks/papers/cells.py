@@ -1,6 +1,5 @@
 """Every experiment on the stream. A cell is one detector with one memory, learning all the products in turn."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
@@ -89,9 +88,14 @@ def compression_cells() -> list[Cell]:
     return published + [Cell("pixels", memory) for memory in ("raw", "webp")]
 
 
-def headline_cells(detectors: Sequence[str] = INPAINTERS) -> list[Cell]:
+def template_cells() -> list[Cell]:
+    """At the usual budget, `preset` measures it."""
+    return [Cell("template", "none"), *(Cell("template", codec, SMALL) for codec in CODECS)]
+
+
+def headline_cells() -> list[Cell]:
     memories = [("none", USUAL), *((codec, budget) for budget in (USUAL, SMALL) for codec in CODECS)]
-    return [Cell(detector, *memory) for detector in detectors for memory in memories]
+    return [Cell(detector, *memory) for detector in INPAINTERS for memory in memories]
 
 
 def scale_variants(detector: str) -> dict[str, Cell]:
@@ -120,7 +124,7 @@ def recommended(changes: dict[str, Any], budget_bytes: int) -> Cell:
 
 def all_cells(seeds: int) -> list[Cell]:
     """The most telling first."""
-    cells = headline_cells(["template", *INPAINTERS]) + clad_cells()
+    cells = template_cells() + headline_cells() + clad_cells()
     cells += [recommended(changes, budget) for budget in (TINY, USUAL) for changes in RECOMMENDATIONS]
     cells += [cell for detector in INPAINTERS for cell in scale_variants(detector).values()]
     cells += thumbnail_sweep() + [cell for codec in CODECS for cell in budget_sweep(codec)]

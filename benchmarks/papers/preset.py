@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.markdown import Rows
-from benchmarks.measure import DATA, RESULTS, load, save
+from benchmarks.measure import DATA, load, save
 from benchmarks.stream import run_stream
 from edge_clad import Station
 from edge_clad.evaluation.datasets import product_folders
@@ -18,7 +18,7 @@ _FORTY_BYTES = 1_850_000
 # By name: the row's title, the budget, and changes to the preset.
 VARIANTS = {
     "scale": ("`paper`, with SCALE", DEFAULT_BUDGET_BYTES, ""),
-    "forty": ("the same, with 40 raw images", _FORTY_BYTES, 'replay = "raw"\ncheck_samples = 0'),
+    "forty": ("the same, with about 40 raw images", _FORTY_BYTES, 'replay = "raw"\ncheck_samples = 0'),
     "untrained": ("the same, with Pix2Pix untrained", DEFAULT_BUDGET_BYTES, "steps = 1\nscale_steps = 1"),
     "published": ("the method as published", DEFAULT_BUDGET_BYTES, 'pix2pix_as_published = true\nstrategy = "replay"'),
 }
@@ -69,11 +69,10 @@ def variants() -> Rows:
         "CPU time to learn",
     )
     for name, (title, _, _) in VARIANTS.items():
-        if (RESULTS / f"paper-{name}.json").exists():
-            overall = (run := load(f"paper-{name}"))["overall"]
-            row = [*_rates(overall), overall["image_auroc"], overall["pixel_f1"]]
-            row += [f"{run['forgetting']:.1%}", f"{run['flips']:.1%}", run["samples"], f"{run['cpu_seconds']:.0f} s"]
-            yield title, *row
+        overall = (run := load(f"paper-{name}"))["overall"]
+        row = [*_rates(overall), overall["image_auroc"], overall["pixel_f1"]]
+        row += [f"{round(run[key], 3) + 0:.1%}" for key in ("forgetting", "flips")]  # Adding 0 turns -0.0 into 0.0.
+        yield title, *row, run["samples"], f"{run['cpu_seconds']:.0f} s"
 
 
 def dial() -> Rows:
@@ -92,6 +91,8 @@ def products() -> Rows:
         counts = f"{task['false_rejects']} of {task['good']}", f"{task['missed_defects']} of {task['defective']}"
         yield task["task"], *counts, task["image_auroc"], task["pixel_f1"]
 
+
+TABLES = {"preset": variants, "preset_products": products, "preset_dial": dial}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

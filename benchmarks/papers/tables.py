@@ -79,7 +79,7 @@ def _memory(cell: Cell) -> str:
 
 def _template(results: Results) -> Rows:
     yield "Memory", "Samples", "False rejects", "Missed", "Image AUROC", "Pixel F1"
-    for cell in cells.headline_cells(["template"]):
+    for cell in cells.template_cells():
         run = results.of(cell)
         rates = (f"{run[key]:.1%}" if key in run else "" for key in ("false_rejects", "missed"))
         yield _memory(cell), run.get("samples", ""), *rates, run.get("image_auroc", ""), _ours(results, cell)
