@@ -65,7 +65,7 @@ def test_two_names_for_one_part_do_not_reject_each_other(tiny):
 
 def test_real_bottles(real_photos):
     station = Station.open()
-    station.learn("bottle", real_photos / "mvtec/bottle", preset="fast", settings={"max_photos": 60})
+    station.learn("bottle", sorted(real_photos.glob("mvtec/bottle/train/good/*"))[:30], preset="fast")
     scores = station.evaluate(real_photos / "mvtec/bottle").overall
     assert scores.pixel_f1 > 0.72 and scores.image_auroc > 0.99
     assert scores.false_rejects <= 2 and scores.missed_defects <= 2

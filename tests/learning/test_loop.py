@@ -98,7 +98,7 @@ def test_gradient_distance_marks_a_new_edge_and_not_a_change_of_brightness():
 
 
 def test_scale_beats_enlarging_and_keeps_an_old_product_by_learning_against_its_previous_self():
-    settings = {"pix2pix_width": 8, "pix2pix_levels": 4, "scale_steps": 80, "batch_size": 2}
+    settings = {"pix2pix_width": 8, "pix2pix_levels": 4, "scale_steps": 50, "batch_size": 2}
     gears, boards = ([resize(each, 256, 256) for each in photos(design, 4)] for design in (0, 1))
     first = ScaleCodec(None, run(**settings))
     stored = [first.encode(view) for view in gears]

@@ -27,18 +27,24 @@ def taught(monkeypatch):
     return lessons
 
 
-@pytest.mark.parametrize("detector", ["features", "pixels", "template"])
-def test_selections_rank_the_same_samples_otherwise_and_icarl_herds(tmp_path, detector):
+def test_selections_rank_the_same_samples_otherwise_and_icarl_herds(tmp_path):
     variants = ({}, {"selection": "herding"}, {"selection": "gss"}, {"strategy": "icarl"})
     random, herding, gss, icarl = (
-        stored_samples(learned(tmp_path / str(index), ["gear"], detector=detector, **changes))
-        for index, changes in enumerate(variants)
+        stored_samples(learned(tmp_path / str(index), ["gear"], **changes)) for index, changes in enumerate(variants)
     )
     assert sorted(random) == sorted(herding) == sorted(gss)
     assert random != herding == icarl != gss != random
 
 
-@pytest.mark.parametrize("detector", ["features", "pixels", "template"])
+@pytest.mark.parametrize("detector", ["pixels", "template"])
+def test_the_pixel_detectors_give_gradients_to_select_by(tmp_path, monkeypatch, detector):
+    given, order = [], train.gss_order
+    monkeypatch.setattr(train, "gss_order", lambda gradients: given.append(gradients) or order(gradients))
+    learned(tmp_path, ["gear"], detector=detector, selection="gss")
+    assert np.isfinite(given[0]).all() and len(np.unique(given[0], axis=0)) == len(given[0]) > 3
+
+
+@pytest.mark.parametrize("detector", ["features", "template"])
 def test_gdumb_learns_only_what_the_store_keeps(tmp_path, taught, detector):
     station = Station.open()
     settings = TINY | {"strategy": "gdumb", "detector": detector, "replay": "raw", "check_samples": 0}

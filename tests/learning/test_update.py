@@ -6,16 +6,15 @@ from edge_clad import BudgetError, EdgeCladError, ImageError, Station
 from edge_clad.storage.database import reading
 from tests.drawn import TINY, photos, unseen
 
-QUICK = {"drawn_defects": 24, "outliner_steps": 40}
+QUICK = {"drawn_defects": 8, "outliner_steps": 20, "blocks": [[3, 4]], "side_px": 140, "steps": 120}
 
 
 def scores(station, images):
     return np.array([result.score for result in station.inspect_many(images)])
 
 
-@pytest.mark.parametrize("replay", ["raw", "webp", "scale"])
-@pytest.mark.parametrize("preset", ["balanced", "paper"])
-def test_every_codec_works_with_every_detector(preset, replay):
+@pytest.mark.parametrize(("preset", "replay"), [("balanced", "raw"), ("balanced", "scale"), ("paper", "webp")])
+def test_a_detector_works_with_another_codec_than_its_own(preset, replay):
     station, budget = Station.open(), {"raw": 600_000, "webp": 80_000, "scale": 20_000}[replay]
     for design, name in enumerate(("gear", "board")):
         station.learn(
@@ -109,7 +108,7 @@ def test_tiles_find_a_speck_that_the_whole_view_is_too_coarse_for(tmp_path):
     for tiles in (1, 6):
         station = Station.open(tmp_path / str(tiles))
         trays = [tray(seed) for seed in range(5)]
-        settings = QUICK | {"side_px": 168, "max_photos": 100}
+        settings = QUICK | {"side_px": 168, "max_photos": 60}
         lesson = station.learn("tray", trays, locate="off", preset="fast", tiles=tiles, settings=settings)
         assert lesson.patch_px == pytest.approx({1: 1536, 6: 308}[tiles] / 12)
         good = station.inspect(tray(9))

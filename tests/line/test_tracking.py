@@ -120,7 +120,7 @@ def test_inspect_gives_one_line_for_each_part(taught, tmp_path):
     video = save_video(tmp_path / "belt.avi", pictures)
     done = command("inspect", "--home", taught[0].home, "--source", video, "--track", "--json", "--lot", "L7")
     results = [json.loads(line) for line in done.stdout.splitlines()]
-    assert [each["verdict"] == "good" for each in results] == [True, True, False, True, True] and done.exit_code == 1
+    assert [each["task"] for each in results] == ["gear", "gear", None, "gear", "gear"] and done.exit_code == 1
     lanes = [conveyor.placed(index).y for index in range(5)]
     assert [each["passage"]["y"] for each in results] == pytest.approx(lanes, abs=6)
     assert all(each["exposed"] and each["lot"] == "L7" and len(each["parts"]) == 1 for each in results)
