@@ -26,7 +26,7 @@ class Engine:
         passed_over: tuple[str, ...] = (),
     ) -> None:
         self.encoder, self.provider, self.precision, self.passed_over = encoder, provider, precision, passed_over
-        self.threads, self._reference = threads, reference
+        self._threads, self._reference = threads, reference
         self._networks: dict[Digest, Network] = {}
         self._scorers: dict[tuple[object, ...], Scorer] = {}
         self._lock = threading.Lock()
@@ -37,7 +37,7 @@ class Engine:
         with self._lock:
             if (key := product.scoring_models) not in self._scorers:
                 if product.network not in self._networks:
-                    self._networks[product.network] = Network(read(product.network), self.threads, self.provider)
+                    self._networks[product.network] = Network(read(product.network), self._threads, self.provider)
                 scorer = Scorer.load(framing, self._networks[product.network], read)
                 if self._reference:
                     self._reference.check_score(scorer)

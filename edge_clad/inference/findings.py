@@ -1,7 +1,6 @@
 """What each product makes of a frame, and of each thing in it. Which product is right is the scene's question."""
 
 import math
-import threading
 import time
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -17,7 +16,6 @@ from edge_clad.inference.scoring import Scored, Scorer
 from edge_clad.parts import Found, Frame
 from edge_clad.runtime.graphs import Encoded, Encoder
 from edge_clad.storage.manifest import Product
-from edge_clad.work import ordered_map
 
 # Two outlines are of one thing if they share this much of the smaller.
 _OVERLAP = 0.3
@@ -27,7 +25,6 @@ class Catalogue(Protocol):
     """A station's products, loaded as they are needed."""
 
     encoder: Encoder
-    threads: int
     located: list[Product]
     whole: list[Product]
 
@@ -70,12 +67,11 @@ class Finding(NamedTuple):
 class Stopwatch:
     def __init__(self) -> None:
         self.stages_ms: dict[str, float] = {}
-        self._last, self._lock = time.perf_counter(), threading.Lock()
+        self._last = time.perf_counter()
 
     def lap(self, stage: str) -> None:
-        with self._lock:
-            last, self._last = self._last, time.perf_counter()
-            self.stages_ms[stage] = self.stages_ms.get(stage, 0) + (self._last - last) * 1e3
+        last, self._last = self._last, time.perf_counter()
+        self.stages_ms[stage] = self.stages_ms.get(stage, 0) + (self._last - last) * 1e3
 
 
 class _Seen(NamedTuple):
@@ -111,12 +107,6 @@ class FrameReader:
             is_part = not found or found.kind == "part"
             self._findings[key] = self._read_part(product, found) if is_part else self.read_outline(product, found)
         return self._findings[key]
-
-    def read_each(self, things: Sequence[tuple[Product, Found]]) -> list[Finding]:
-        """Side by side, so that no core waits while one part is being cut out."""
-        if len(things) < 2 or self.catalogue.threads < 2:
-            return [self.read(*each) for each in things]
-        return list(ordered_map(lambda each: self.read(*each), things, self.catalogue.threads))
 
     def read_outline(self, product: Product, found: Found | None) -> Finding:
         """What is no whole part is scored by its shape alone. With None there is nothing at all."""

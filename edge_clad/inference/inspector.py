@@ -26,7 +26,6 @@ class Inspector:
 
     def __init__(self, manifest: Manifest, engine: Engine, read_blob: ReadBlob) -> None:
         self.manifest, self.engine, self.encoder, self._read_blob = manifest, engine, engine.encoder, read_blob
-        self.threads = engine.threads
         self.located = [product for product in manifest.products if product.located]
         self.whole = [product for product in manifest.products if not product.located]
         self._detector = detector_for(manifest.settings)

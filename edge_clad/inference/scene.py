@@ -57,9 +57,10 @@ class Scene:
         if (first := self._expected or likely) and self._explains_all(first):
             return [self._reader.read(first, found) for found in self._reader.find(first)]
 
-        things = self._claims(self._located)
-        read = iter(self._reader.read_each([claim for claims in things for claim in claims]))
-        settled = (_likeliest([next(read) for _ in claims], self._expected) for claims in things)
+        settled = (
+            _likeliest([self._reader.read(*claim) for claim in claims], self._expected)
+            for claims in self._claims(self._located)
+        )
         known = sorted((each for each in settled if each.recognised), key=lambda each: each.ratio)
         accepted = [_Claim(each.product, each.found) for each in known if each.found]
         witness = self._witness(accepted)
@@ -74,8 +75,10 @@ class Scene:
         if product is not self._expected and any(found.misfit > _TYPICAL_MISFIT for found in things):
             return False  # Its network would probably run in vain.
         return all(
-            each.recognised and list(each.rivals) == [product] and (each.is_good or found.misfit <= _TYPICAL_MISFIT)
-            for found, each in zip(things, self._reader.read_each([(product, found) for found in things]), strict=True)
+            (finding := self._reader.read(product, found)).recognised
+            and list(finding.rivals) == [product]
+            and (finding.is_good or found.misfit <= _TYPICAL_MISFIT)
+            for found in things
         )
 
     def _as_whole_frame(self, expected: Product | None) -> Finding:
